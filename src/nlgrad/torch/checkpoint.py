@@ -1,0 +1,22 @@
+"""Make loaded groups and state fit for use, where PyTorch's own loading leaves gaps."""
+
+from torch import Tensor
+
+from nlgrad.torch.settings import Group, check_group
+from nlgrad.torch.work import State, new_velocity
+
+
+def adopt(groups: list[Group], state: State, live_groups: list[Group]) -> None:
+    """Complete and check what was loaded, in place. If this raises, nothing live has changed."""
+    for group, live in zip(groups, live_groups, strict=True):
+        for key, value in live.items():
+            group.setdefault(key, value)
+        check_group(group)
+        for param in group["params"]:
+            # PyTorch checks no shapes, and shares with the source whatever needs no cast.
+            if (velocity := state.get(param, {}).pop("momentum_buffer", None)) is not None:
+                state[param]["momentum_buffer"] = new_velocity(param, velocity)
+    for group, live in zip(groups, live_groups, strict=True):
+        # A captured graph reads this very tensor.
+        if isinstance(live["lr"], Tensor):
+            group["lr"] = live["lr"].fill_(float(group["lr"]))

@@ -1,0 +1,145 @@
+"""The step in Triton: one launch for all tensors, and one pass over their memory.
+
+Nothing is autotuned, because a trial run would step the live weights.
+"""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+from numpy.typing import NDArray
+from torch import Tensor
+
+from nlgrad.torch import table as columns
+from nlgrad.torch.settings import Settings
+from nlgrad.torch.table import Launch, Table
+
+DTYPES = {torch.float32: tl.float32, torch.float64: tl.float64}
+BLOCK, WARPS = 2048, 8
+
+
+@triton.jit
+def _power(size, exponent_offset, settings):
+    """GAIN * size ** nu for normal sizes, as `table.power_constants` lays it out."""
+    integer: tl.constexpr = tl.int64 if size.dtype == tl.float64 else tl.int32
+    digits: tl.constexpr = size.dtype.fp_mantissa_width
+    bias: tl.constexpr = size.dtype.exponent_bias
+    bits = size.to(integer, bitcast=True)
+    exponent = ((bits >> digits) - bias + exponent_offset).to(size.dtype)
+    mantissa = (bits & ((1 << digits) - 1) | (bias << digits)).to(size.dtype, bitcast=True)
+    exact = exponent * tl.load(settings + columns.HIGH) + tl.load(settings + columns.SHIFT)
+    small = exponent * tl.load(settings + columns.LOW)
+    small += tl.log2(mantissa) * (0.5 * tl.load(settings + columns.NU))
+    root = tl.exp2(exact) * tl.exp2(small)
+    return tl.load(settings + columns.REST) * root * root
+
+
+@triton.jit
+def _h(grad, nu, settings):
+    size = tl.abs(grad)
+    # The GPU's root and logarithm flush subnormals to zero.
+    tiny = size < 2.0**-columns.RESCALE
+    normal = tl.where(tiny, size * 2.0**columns.RESCALE, size)
+    # Whatever this mask leaves out, be it zero, infinity or NaN, passes through unchanged.
+    mapped = (size > 0) & ((size < float("inf")) | (nu == 0))
+    if nu == 0.5:
+        undo = tl.where(tiny, 2.0 ** (-columns.RESCALE // 2), 1.0)
+        power = tl.sqrt(normal) * undo * tl.load(settings + columns.GAIN)
+    else:
+        power = _power(normal, tl.where(tiny, -columns.RESCALE, 0), settings)
+    return tl.where(mapped, tl.where(grad < 0, -power, power), grad)
+
+
+@triton.jit
+def _step_elements(params, grads, velocities, mask, has_velocity, nu, settings):
+    """Algorithms 1-3. All loads come first, so that they are in flight together."""
+    update = tl.load(grads, mask)
+    param = tl.load(params, mask)
+    velocity = tl.load(velocities, mask & has_velocity)
+    if nu != 1:
+        update = _h(update, nu, settings)
+    if has_velocity:
+        momentum = tl.load(settings + columns.MOMENTUM)
+        velocity = velocity * momentum + update
+        tl.store(velocities, velocity, mask)
+        nesterov = tl.load(settings + columns.NESTEROV) != 0
+        update = tl.where(nesterov, velocity * momentum + update, velocity)
+    weight_decay = tl.load(settings + columns.WEIGHT_DECAY)
+    if weight_decay != 0:
+        update += param * weight_decay
+    tl.store(params, param - update * tl.load(settings + columns.LR), mask)
+
+
+@triton.jit
+def step_blocks(owners, tensors, groups, dtype: tl.constexpr, block_size: tl.constexpr):
+    """Each program steps one block of one tensor."""
+    block = tl.program_id(0)
+    tensor = tensors + tl.load(owners + block) * columns.TENSOR_COLUMNS
+    settings = groups + tl.load(tensor + columns.GROUP) * columns.SETTINGS_COLUMNS
+    nu = tl.where(tl.load(tensor + columns.NONLINEAR) != 0, tl.load(settings + columns.NU), 1.0)
+    start = (block - tl.load(tensor + columns.FIRST_BLOCK)) * block_size  # int64, as the table is
+    left = tl.load(tensor + columns.COUNT) - start
+
+    param_address = tl.load(tensor + columns.PARAM)
+    grad_address = tl.load(tensor + columns.GRAD)
+    velocity_address = tl.load(tensor + columns.VELOCITY)
+    has_velocity = velocity_address != 0
+    is_aligned = (param_address | grad_address | velocity_address) % 16 == 0
+
+    lanes = tl.arange(0, block_size)
+    pointer: tl.constexpr = tl.pointer_type(dtype)
+    if is_aligned & (left >= block_size):
+        # The hints allow 16-byte loads. They go on casts of their own, which the other branch
+        # does not share.
+        _step_elements(
+            tl.multiple_of(param_address.to(pointer) + start, 16) + lanes,
+            tl.multiple_of(grad_address.to(pointer) + start, 16) + lanes,
+            tl.multiple_of(velocity_address.to(pointer) + start, 16) + lanes,
+            tl.full([block_size], True, tl.int1),
+            has_velocity,
+            nu,
+            settings,
+        )
+    else:
+        _step_elements(
+            param_address.to(pointer) + start + lanes,
+            grad_address.to(pointer) + start + lanes,
+            velocity_address.to(pointer) + start + lanes,
+            lanes < left,
+            has_velocity,
+            nu,
+            settings,
+        )
+
+
+def _upload(array: NDArray[Any], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Copy to the device without making the host wait for the work that is queued there."""
+    staged = torch.empty(array.shape, dtype=dtype, device="cpu", pin_memory=device.type == "cuda")
+    staged.numpy()[...] = array
+    return staged.to(device, non_blocking=True)
+
+
+def bind(table: Table, dtype: torch.dtype, device: torch.device) -> Launch:
+    """Prepare to step the table's tensors. The device is the CPU under Triton's interpreter."""
+    owners = _upload(columns.cut_into_blocks(table, BLOCK), torch.int32, device)
+
+    def launch(groups: Sequence[Settings]) -> None:
+        rows = [
+            columns.settings_row(group, 0.0 if isinstance(group.lr, Tensor) else group.lr)
+            for group in groups
+        ]
+        settings = _upload(np.array(rows), dtype, device)
+        for index, group in enumerate(groups):
+            if isinstance(group.lr, Tensor):
+                settings[index, columns.LR] = group.lr
+        tensors = _upload(table, torch.int64, device)
+        with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+            step_blocks[(len(owners),)](
+                owners, tensors, settings, DTYPES[dtype], BLOCK, num_warps=WARPS
+            )
+
+    return launch

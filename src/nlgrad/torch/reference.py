@@ -1,0 +1,96 @@
+"""The step in ordinary tensor operations. This is the specification that the kernels follow.
+
+It runs on any device, layout and tensor subclass. The foreach operations batch it on a GPU.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from nlgrad.torch.settings import Settings
+
+Tensors = list[Tensor] | tuple[Tensor, ...]
+
+
+def h(grads: Tensors, nu: float, pivot: float = 1.0) -> Tensors:
+    """Equation 9 with a pivot, ``pivot * sign(g) * |g / pivot| ** nu``, of each real tensor.
+
+    >>> h([torch.tensor([4.0, 0.0, -9.0])], nu=0.5)[0]
+    tensor([ 2.,  0., -3.])
+    """
+    if nu == 1:
+        return grads
+    sizes = torch._foreach_abs(grads)
+    gain = pivot ** (1 - nu) if nu < 1 else pivot
+    if nu == 0:
+        # A power of 0 would turn NaN into 1.
+        torch._foreach_ceil_(sizes)
+        torch._foreach_clamp_max_(sizes, 1.0)
+    else:
+        # Of the two ways to apply the pivot, each nu takes the one that cannot overflow early.
+        if nu > 1 and pivot != 1:
+            torch._foreach_div_(sizes, pivot)
+        torch._foreach_pow_(sizes, nu)
+    if gain != 1:
+        torch._foreach_mul_(sizes, gain)
+    torch._foreach_mul_(sizes, torch._foreach_sign(grads))
+    return sizes
+
+
+def apply_rule(params: Tensors, grads: Tensors, velocities: Tensors, settings: Settings) -> None:
+    """Algorithms 1-3, in place, on real tensors. ``nu=1`` is linear, as for biases."""
+    lr, momentum, nesterov, weight_decay, nu, pivot = settings
+    if grads[0].is_sparse:
+        updates = _sparse_h(grads[0], settings)
+    else:
+        updates = h(grads, nu, pivot)
+    if momentum:
+        torch._foreach_mul_(velocities, momentum)
+        torch._foreach_add_(velocities, updates)
+        updates = (
+            torch._foreach_add(updates, velocities, alpha=momentum) if nesterov else velocities
+        )
+    if weight_decay:
+        # Decay bypasses h and momentum (section 4.1). It joins the update because the factor
+        # 1 - lr * weight_decay is often too close to 1 for float32.
+        updates = torch._foreach_add(updates, params, alpha=weight_decay)
+    if isinstance(lr, Tensor):
+        torch._foreach_sub_(params, torch._foreach_mul(updates, lr.to(params[0].device).sum()))
+    else:
+        torch._foreach_add_(params, updates, alpha=-lr)
+
+
+def step(params: Tensors, grads: Tensors, velocities: Tensors, settings: Settings) -> None:
+    """Step tensors of one device and dtype, or a single tensor with a sparse gradient."""
+    # Half precision is too coarse for h, so the arithmetic is in float32 at least.
+    wide = torch.promote_types(params[0].dtype, torch.float32)
+    stored = [*params, *velocities]
+    working = [tensor.to(wide) for tensor in stored]
+    apply_rule(
+        _as_reals(working[: len(params)]),
+        _as_reals([_coalesced(grad.to(wide)) for grad in grads]),
+        _as_reals(working[len(params) :]),
+        settings,
+    )
+    if wide != params[0].dtype:
+        torch._foreach_copy_(stored, working)
+
+
+def _coalesced(grad: Tensor) -> Tensor:
+    """Sum a sparse gradient's repeated indices, since h(a + b) is not h(a) + h(b)."""
+    if grad.layout == torch.strided:
+        return grad
+    return grad.to_dense() if grad.is_complex() else grad.to_sparse_coo().coalesce()
+
+
+def _sparse_h(grad: Tensor, settings: Settings) -> Tensors:
+    update = grad.clone()
+    update.values().copy_(h([grad.values()], settings.nu, settings.pivot)[0])
+    # Nesterov's form and decay add a dense tensor to the update.
+    return [update.to_dense() if settings.nesterov or settings.weight_decay else update]
+
+
+def _as_reals(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """A complex number is two reals. Unlike view_as_real, this allows lazy conjugates."""
+    return [part for t in tensors for part in ((t.real, t.imag) if t.is_complex() else (t,))]

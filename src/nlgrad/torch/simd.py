@@ -1,0 +1,214 @@
+"""A vector type for Numba, on which arithmetic becomes the CPU's vector instructions.
+
+Left to vectorise the step by itself, LLVM handles one register at a time, cannot prefetch, and
+on Intel's AVX-512 uses half of each register. Here the width is stated, and LLVM spreads each
+operation over whatever registers the CPU has. Scalars broadcast and take the vector's type, so
+Numba's widening to 64 bits does not apply. Integer lanes are unsigned.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_INT32 = ir.IntType(32)
+Emit = Callable[..., Any]
+
+
+class Lanes(types.Type):  # type: ignore[misc]
+    """A fixed number of values of one scalar type."""
+
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Lanes({dtype}, {width})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
+
+
+def _broadcast(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) -> Any:
+    if isinstance(given, Lanes):
+        return value
+    scalar = context.cast(builder, value, given, lanes.dtype)
+    blank = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+    first_lane = ir.Constant(ir.VectorType(_INT32, lanes.width), None)
+    return builder.shuffle_vector(
+        builder.insert_element(blank, scalar, _INT32(0)), blank, first_lane
+    )
+
+
+def _common(*operands: Any) -> Lanes | None:
+    """The one vector type among the operands, if there is exactly one."""
+    found = {operand for operand in operands if isinstance(operand, Lanes)}
+    return found.pop() if len(found) == 1 else None
+
+
+def _call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _llvm(name: str) -> Emit:
+    def emit(builder: Any, *vectors: Any) -> Any:
+        kind = vectors[0].type
+        suffix = f"v{kind.count}{kind.element.intrinsic_name}"
+        return _call_llvm(builder, f"llvm.{name}.{suffix}", kind, *vectors)
+
+    return emit
+
+
+def _fusable(name: str) -> Emit:
+    # The one liberty taken with IEEE arithmetic: a product and a sum may round once.
+    return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
+
+
+def _compare(symbol: str) -> Emit:
+    return lambda builder, a, b: builder.fcmp_ordered(symbol, a, b)
+
+
+def _define(function: Any, arity: int, on_floats: Emit | None, on_integers: Emit | None) -> None:
+    """Make a Python operator or function work on lanes."""
+
+    def result(*operands: Any) -> Lanes | None:
+        lanes = _common(*operands)
+        is_mask = function in (operator.lt, operator.gt)
+        return Lanes(types.boolean, lanes.width) if lanes and is_mask else lanes
+
+    typers = {1: lambda a: result(a), 2: lambda a, b: result(a, b)}  # Numba reads the signature
+    type_callable(function)(lambda context: typers[arity])
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = _common(*signature.args)
+        assert lanes
+        emit = on_floats if isinstance(lanes.dtype, types.Float) else on_integers
+        assert emit, f"{function.__name__} is not defined on {lanes}"
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_broadcast(context, builder, *pair, lanes) for pair in pairs))
+
+    forms = [(Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)]
+    for form in forms if arity == 2 else [(Lanes,)]:
+        lower_builtin(function, *form)(lower)
+
+
+_define(operator.add, 2, _fusable("fadd"), ir.IRBuilder.add)
+_define(operator.sub, 2, _fusable("fsub"), ir.IRBuilder.sub)
+_define(operator.mul, 2, _fusable("fmul"), ir.IRBuilder.mul)
+_define(operator.lt, 2, _compare("<"), None)
+_define(operator.gt, 2, _compare(">"), None)
+_define(operator.and_, 2, None, ir.IRBuilder.and_)
+_define(operator.or_, 2, None, ir.IRBuilder.or_)
+_define(operator.lshift, 2, None, ir.IRBuilder.shl)
+_define(operator.rshift, 2, None, ir.IRBuilder.lshr)
+_define(abs, 1, _llvm("fabs"), None)
+_define(math.sqrt, 1, _llvm("sqrt"), None)
+_define(math.copysign, 2, _llvm("copysign"), None)
+
+
+@intrinsic
+def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    """Choose lane by lane. One of the two choices may be a scalar."""
+    lanes = _common(chosen, otherwise)
+    assert lanes
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values[1:], signature.args[1:], strict=True)
+        return builder.select(values[0], *(_broadcast(context, builder, *p, lanes) for p in pairs))
+
+    return lanes(mask, chosen, otherwise), emit
+
+
+@intrinsic
+def full_like(typing: Any, lanes: Any, scalar: Any) -> Any:
+    """The scalar in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _broadcast(context, builder, values[1], scalar, lanes)
+
+    return lanes(lanes, scalar), emit
+
+
+def _reinterpret(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.bitcast(values[0], context.get_value_type(signature.return_type))
+
+
+@intrinsic
+def to_bits(typing: Any, floats: Any) -> Any:
+    """The same bits, as unsigned integers."""
+    unsigned = types.Integer.from_bitwidth(floats.dtype.bitwidth, signed=False)
+    return Lanes(unsigned, floats.width)(floats), _reinterpret
+
+
+@intrinsic
+def from_bits(typing: Any, bits: Any) -> Any:
+    """The same bits, as floats."""
+    return Lanes(types.Float(f"float{bits.dtype.bitwidth}"), bits.width)(bits), _reinterpret
+
+
+@intrinsic
+def pointer(typing: Any, address: Any, dtype: Any) -> Any:
+    """A raw address as a pointer to NumPy scalars of this type."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(dtype.instance_type)(address, dtype), emit
+
+
+def _vector_at(context: Any, builder: Any, values: Any, lanes: Lanes) -> Any:
+    element = builder.gep(values[0], [values[1]])
+    return builder.bitcast(element, context.get_value_type(lanes).as_pointer())
+
+
+@intrinsic
+def load(typing: Any, start: Any, index: Any, width: Any) -> Any:
+    """Read from ``start[index]`` on. ``width`` is a tuple whose length is the number of lanes."""
+    lanes = Lanes(start.dtype, len(width))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_vector_at(context, builder, values, lanes), align=1)
+
+    return lanes(start, index, width), emit
+
+
+@intrinsic
+def store(typing: Any, start: Any, index: Any, lanes: Any) -> Any:
+    """Write from ``start[index]`` on."""
+    assert start.dtype == lanes.dtype
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _vector_at(context, builder, values, lanes), align=1)
+
+    return types.void(start, index, lanes), emit
+
+
+@intrinsic
+def prefetch(typing: Any, start: Any, index: Any, width: Any) -> Any:
+    """Ask the cache for what the same `load` would read. Any address is safe, even an invalid one."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.bitcast(builder.gep(values[0], [values[1]]), cgutils.voidptr_t)
+        read, keep_close, data = _INT32(0), _INT32(3), _INT32(1)
+        for offset in range(0, len(width) * start.dtype.bitwidth // 8, 64):
+            line = builder.gep(first, [_INT32(offset)])
+            _call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), line, read, keep_close, data)
+
+    return types.void(start, index, width), emit
+
+
+@intrinsic
+def take_ticket(typing: Any, counter: Any) -> Any:
+    """Add 1 to ``counter[0]`` atomically, and return what it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.atomic_rmw("add", values[0], context.get_constant(types.int64, 1), "monotonic")
+
+    return types.int64(counter), emit

@@ -1,0 +1,59 @@
+"""The tables through which one kernel call reaches every tensor, on a CPU or a GPU."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from nlgrad.torch.settings import Settings
+
+# The tensor table is int64, with a row per tensor. VELOCITY is 0 without momentum.
+PARAM, GRAD, VELOCITY, COUNT, GROUP, NONLINEAR, FIRST_BLOCK = range(7)
+TENSOR_COLUMNS = 7
+
+# The settings table has the dtype of the arithmetic, and a row per group. From NU on, the columns
+# are those of `power_constants`.
+LR, MOMENTUM, NESTEROV, WEIGHT_DECAY, NU, GAIN, HIGH, LOW, SHIFT, REST = range(10)
+SETTINGS_COLUMNS = 10
+
+# Above this, the CPU kernel's polynomial loses accuracy.
+MAX_NU = 4.0
+
+# Numbers below 2 ** -RESCALE are scaled up by 2 ** RESCALE, so that no subnormal is taken apart.
+RESCALE = 64
+
+Table = NDArray[np.int64]
+# A kernel is bound to a table once, and then called at each step, after GRAD has been refilled.
+Launch = Callable[[Sequence[Settings]], None]
+Bind = Callable[[Table, torch.dtype, torch.device], Launch]
+
+
+def cut_into_blocks(table: Table, block_size: int) -> NDArray[np.int32]:
+    """Fill in FIRST_BLOCK, and return the row that each block of elements belongs to."""
+    blocks = -(-table[:, COUNT] // block_size)
+    table[:, FIRST_BLOCK] = np.cumsum(blocks) - blocks
+    return np.repeat(np.arange(len(table), dtype=np.int32), blocks)
+
+
+@lru_cache(maxsize=1024)
+def power_constants(nu: float, pivot: float) -> tuple[float, ...]:
+    """The columns from NU on. With ``|g| = m * 2 ** e`` and m from 1 to 2, the size of h(g) is::
+
+        GAIN * |g| ** NU  =  REST * m ** NU * root * root,   root = 2 ** ((HIGH + LOW) * e + SHIFT)
+
+    HIGH has few enough bits that its product with e is exact. Squaring a root means that nothing
+    overflows or underflows unless the result does. GAIN itself serves only nu = 0 and 0.5.
+    """
+    nu = min(nu, MAX_NU)  # such a group's kernels are not in the table
+    high = round(nu / 2 * 4096) / 4096
+    shift, rest = divmod((1 - nu) * math.log2(pivot), 2)
+    return nu, pivot ** max(1 - nu, 0), high, nu / 2 - high, shift, 2**rest
+
+
+def settings_row(settings: Settings, lr: float) -> tuple[float, ...]:
+    """One row of the settings table."""
+    _, momentum, nesterov, weight_decay, nu, pivot = settings
+    return lr, momentum, nesterov, weight_decay, *power_constants(nu, pivot)
