@@ -1,0 +1,27 @@
+"""The paper's experiments, each one a ``train(trial)`` function. Importing this loads no torch."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from nlgrad._errors import require_extras
+from nlgrad.paper.problems import find_definition
+
+if TYPE_CHECKING:
+    from nlgrad.paper.trainer import Problem
+
+__all__ = ["problem"]
+
+
+def problem(name: str, data_dir: str | os.PathLike[str] | None = None) -> Problem:
+    """Return a built-in problem as a ``train(trial)`` function. Its data are read on first use.
+
+    ``data_dir`` defaults to ``NLGRAD_DATA_DIR``, and then to the user's cache folder.
+    """
+    require_extras("torch", "study")
+    definition = find_definition(name)
+
+    from nlgrad.paper.trainer import Problem
+
+    return Problem(definition, data_dir)
