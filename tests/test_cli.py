@@ -1,0 +1,258 @@
+"""The commands, as a user meets them."""
+
+import json
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from typing import NamedTuple
+
+import pytest
+from data_support import TRAIN_IMAGES, full_data_dir, served, write_data_dir
+from matplotlib.image import imread
+
+from nlgrad.__main__ import main
+from nlgrad.paper.problems import fmnist_2c2d
+from nlgrad.study import store
+
+TRAIN = ("train", "fmnist_2c2d")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def nlgrad(tmp_path, monkeypatch, capsys):
+    """Run a command in this process, in an empty home folder, where every download fails.
+
+    An exception that would reach the user as a traceback reaches the test instead.
+    """
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["nlgrad", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)  # Typer replaces it
+    monkeypatch.setenv("COLUMNS", "100")
+    for variable in ("HOME", "USERPROFILE", "NLGRAD_DATA_DIR"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    definition = fmnist_2c2d.DEFINITION
+    with served(definition.data_set, "absent") as (data_set, run.requests):
+        monkeypatch.setattr(fmnist_2c2d, "DEFINITION", replace(definition, data_set=data_set))
+        yield run
+
+
+def strict_json(text):
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+def test_train_prints_a_table_and_stores_the_result(nlgrad, tmp_path):
+    write_data_dir(tmp_path)
+    outcome = nlgrad(*TRAIN, "--epochs", 1)
+    (path,) = (tmp_path / "runs").iterdir()
+    assert outcome.status == 0
+    assert path.name in outcome.out
+    assert f"{store.load(path).history['test_loss'][1]:.4f}" in outcome.out
+    assert "not of the standard size" in outcome.out
+    assert "NL-Mom: epoch 1/1" in outcome.err
+
+
+def test_json_is_the_stored_record_and_nothing_else(nlgrad, tmp_path):
+    write_data_dir(tmp_path / "my data")
+    outcome = nlgrad(
+        *("train", "FMNIST-2C2D", "--optimizer", "NL_NAG", "--lr", "1e-3", "--nu", 0.6),
+        *("--epochs", 6, "--annihilate", "--seed", 5, "--device", "CPU", "--json"),
+        *("--data-dir=~/my data", "--out=~/my runs/first"),
+    )
+    record = strict_json(outcome.out)
+    (path,) = (tmp_path / "my runs" / "first").iterdir()
+    assert record == strict_json(path.read_text())
+    expected = {
+        "format": 1,
+        "problem": "fmnist_2c2d",
+        "optimizer": "nl-nag",
+        "settings": {"lr": 0.001, "nu": 0.6, "momentum": 0.9},
+        "seed": 5,
+        "epochs": 6,
+        "options": {"annihilate": True},
+        "device": "cpu",
+        "diverged": False,
+    }
+    assert {key: record[key] for key in expected} == expected
+    assert set(record["versions"]) == {"python", "nlgrad", "numpy", "torch"}
+    assert [len(curve) for curve in record["history"].values()] == [7] * 6
+
+
+@pytest.mark.parametrize("optimizer", ["nl-mom", "sgd", "adam"])
+def test_a_diverged_run_is_recorded_as_such(nlgrad, tmp_path, optimizer):
+    write_data_dir(tmp_path)
+    outcome = nlgrad(*TRAIN, "--optimizer", optimizer, "--lr", 1e37, "--json")
+    record = strict_json(outcome.out)
+    assert (outcome.status, record["diverged"]) == (0, True)
+    assert record["score"] == {"valid": None, "test": None}
+    assert "Try a lower --lr" in outcome.err
+
+
+def test_a_dry_run_gives_the_published_settings_and_touches_nothing(nlgrad, tmp_path):
+    assert "1 run, 100 epochs" in nlgrad(*TRAIN, "--dry-run").out
+    (trial,) = strict_json(nlgrad(*TRAIN, "--dry-run", "--json").out)["trials"]
+    assert trial["optimizer"] == "nl-mom"
+    assert trial["settings"] == pytest.approx({"lr": 5.762487e-3, "nu": 0.7, "momentum": 0.9})
+    assert "3 runs, 6 epochs" in nlgrad("demo", "--epochs", 2, "--dry-run").out
+    assert (list(tmp_path.iterdir()), nlgrad.requests) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause", "remedy"),
+    [
+        ("--lr -1", "lr must be a finite number", "nl-mom uses 0.00576"),
+        ("--lr inf --optimizer adam", "lr must be a finite number", "adam uses 0.000276"),
+        ("--lr 1e39 --optimizer sgd", "too large for float32", "smaller"),
+        ("--nu nan", "nu must be a finite number", "0.5 is the default"),
+        ("--nu -0.5", "nu must be a finite number", "0.5 is the default"),
+        ("--momentum -1 --optimizer momentum", "momentum must be", "0.9 is usual"),
+        ("--momentum 0 --optimizer nl-nag", "Nesterov needs momentum", "set momentum"),
+        ("--momentum 0 --optimizer nag", "Nesterov needs momentum", "set momentum"),
+        ("--nu 0.5 --optimizer adam", "adam has no nu", "nl-sgd, nl-mom, nl-nag"),
+        ("--momentum 0.9 --optimizer nl-sgd", "nl-sgd has no momentum", "nl-mom, nl-nag"),
+        ("--optimizer lion", "no optimizer 'lion'", "Choose from: nl-sgd"),
+        ("--annihilate --epochs 5", "never use the full lr", "at least 6 epochs"),
+        ("--device cuda:99", "no device 'cuda:99'", "Choose from: auto"),
+    ],
+)
+def test_a_bad_setting_is_one_message_before_any_work(nlgrad, tmp_path, arguments, cause, remedy):
+    outcome = nlgrad(*TRAIN, "--json", *arguments.split())
+    (message,) = outcome.err.splitlines()
+    assert (outcome.status, outcome.out) == (1, "")
+    assert cause in message
+    assert remedy in message
+    assert (list(tmp_path.iterdir()), nlgrad.requests) == ([], [])
+
+
+@pytest.mark.parametrize("arguments", ["--epochs 0", "--seed -1", "--lr 0,01"])
+def test_a_malformed_number_is_a_usage_error(nlgrad, arguments):
+    outcome = nlgrad(*TRAIN, *arguments.split())
+    assert outcome.status == 2
+    assert "Invalid value" in outcome.err
+
+
+def test_an_unknown_problem_lists_the_known_ones(nlgrad):
+    outcome = nlgrad("train", "imagenet")
+    assert outcome.status == 1
+    assert outcome.err == "Error: There is no problem 'imagenet'. Choose from: fmnist_2c2d.\n"
+
+
+def test_an_unwritable_folder_is_found_before_the_data_are_read(nlgrad, tmp_path):
+    (tmp_path / "a file").touch()
+    outcome = nlgrad(*TRAIN, "--out", "a file/runs")
+    assert (outcome.status, nlgrad.requests) == (1, [])
+    assert "Choose a writable folder with --out" in outcome.err
+
+
+def test_the_scores_are_printed_even_if_they_cannot_be_stored(nlgrad, tmp_path, monkeypatch):
+    write_data_dir(tmp_path)
+    monkeypatch.setattr(store, "prepare_folder", lambda _: None)  # as if it vanished meanwhile
+    outcome = nlgrad(*TRAIN, "--epochs", 1, "--json")
+    assert (outcome.status, strict_json(outcome.out)["epochs"]) == (1, 1)
+    assert "Cannot write results" in outcome.err
+
+
+def test_a_truncated_file_is_named_and_never_trained_on(nlgrad, tmp_path):
+    path = write_data_dir(tmp_path) / "fashion-mnist" / TRAIN_IMAGES
+    path.write_bytes(path.read_bytes()[:-1000])
+    outcome = nlgrad(*TRAIN)
+    (message,) = outcome.err.splitlines()
+    assert (outcome.status, list((tmp_path / "runs").iterdir())) == (1, [])
+    assert f"{path}: it is truncated" in message
+    assert "delete it" in message
+
+
+def test_a_failed_download_says_where_to_put_the_file(nlgrad, tmp_path):
+    outcome = nlgrad(*TRAIN)
+    assert (outcome.status, nlgrad.requests) == (1, [f"/{TRAIN_IMAGES}"])
+    assert "404" in outcome.err
+    assert f"save that file as {tmp_path / 'fashion-mnist' / TRAIN_IMAGES}" in outcome.err
+
+
+def test_the_demo_runs_offline(nlgrad, tmp_path):
+    outcome = nlgrad("demo", "--epochs", 1)
+    folder = tmp_path / "runs" / "demo"
+    results = {result.optimizer: result for result in map(store.load, folder.glob("*.json"))}
+    assert (outcome.status, nlgrad.requests) == (0, [])
+    assert set(results) == {"nl-mom", "momentum", "adam"}
+    for result in results.values():
+        assert result.history["train_loss"][1] < result.history["train_loss"][0]
+        assert f"{result.score['test']:.2%}" in outcome.out
+    assert "A short run on a sample is no benchmark" in outcome.out
+    assert imread(folder / "curves.png").std() > 0
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+
+
+def test_help_loads_nothing_slow():
+    finished = python(
+        "import atexit, runpy, sys\n"
+        "atexit.register(lambda: print({'torch', 'matplotlib', 'pooch'} & set(sys.modules)))\n"
+        "sys.argv[1:] = ['train', '--help']\n"
+        "runpy.run_module('nlgrad', run_name='__main__')"
+    )
+    assert finished.returncode == 0
+    assert "learning rate" in finished.stdout
+    assert finished.stdout.endswith("set()\n")
+
+
+@pytest.mark.parametrize(
+    ("module", "arguments", "extras"),
+    [("typer", ["--help"], "study"), ("torch", ["demo"], "torch,study")],
+)
+def test_a_missing_extra_is_named(module, arguments, extras):
+    finished = python(
+        f"import sys; sys.modules[{module!r}] = None; sys.argv[1:] = {arguments}\n"
+        "from nlgrad.__main__ import main; main()"
+    )
+    (message,) = finished.stderr.splitlines()
+    assert finished.returncode == 1
+    assert f"needs {module}" in message
+    assert f"[{extras}]" in message
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")
+def test_ctrl_c_stops_cleanly(tmp_path):
+    arguments = ["--optimizer", "sgd", "--data-dir", write_data_dir(tmp_path), "--json"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "nlgrad", *TRAIN, *arguments],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A test run started in the background would pass on its own deafness to the signal.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        assert any("epoch 0/100" in line for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        out, err = process.communicate(timeout=60)
+    assert (process.returncode, out) == (130, "")
+    assert err.endswith("Stopped. The unfinished run was not stored.\n")
+    assert "Traceback" not in err
+    assert list((tmp_path / "runs").iterdir()) == []
+
+
+@pytest.fixture(scope="module")  # a wider scope, so it reads the environment before `nlgrad` does
+def full_data():
+    return full_data_dir()
+
+
+def test_an_epoch_on_the_full_data_is_as_good_as_the_authors(nlgrad, full_data):
+    outcome = nlgrad(*TRAIN, "--epochs", 1, "--data-dir", full_data, "--json")
+    history = strict_json(outcome.out)["history"]
+    # The range, and the mean and deviation, of P. Norridge's ten NL-Mom runs (arXiv 2207.12505).
+    assert 2.28 <= history["test_loss"][0] <= 2.45
+    assert history["test_accuracy"][1] == pytest.approx(0.866256, abs=3 * 0.01135)
