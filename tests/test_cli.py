@@ -245,6 +245,21 @@ def test_ctrl_c_stops_cleanly(tmp_path):
     assert list((tmp_path / "runs").iterdir()) == []
 
 
+def test_ctrl_c_is_not_lost_while_numpy_loads():
+    finished = python(
+        "import sys\n"
+        "class InterruptOnce:\n"
+        "    def find_spec(self, name, *_):\n"
+        "        if name == 'numpy':\n"
+        "            sys.meta_path.remove(self)\n"
+        "            raise KeyboardInterrupt\n"
+        "sys.meta_path.insert(0, InterruptOnce())\n"
+        "sys.argv[1:] = ['train', 'fmnist_2c2d', '--dry-run']\n"
+        "from nlgrad.__main__ import main; main()"
+    )
+    assert (finished.returncode, finished.stdout, finished.stderr) == (130, "", "")
+
+
 @pytest.fixture(scope="module")  # a wider scope, so it reads the environment before `nlgrad` does
 def full_data():
     return full_data_dir()

@@ -20,6 +20,9 @@ def problem(name: str, data_dir: str | os.PathLike[str] | None = None) -> Proble
     ``data_dir`` defaults to ``NLGRAD_DATA_DIR``, and then to the user's cache folder.
     """
     require_extras("torch", "study")
+    # Left to PyTorch, this import would swallow a Ctrl-C and leave NumPy half loaded.
+    import numpy  # noqa: F401
+
     definition = find_definition(name)
 
     from nlgrad.paper.trainer import Problem
