@@ -21,7 +21,7 @@ def checked_number(name: str, value: Any) -> float:
     """Return a setting as a plain float, which any checkpoint can hold, or raise."""
     try:
         number = math.nan if isinstance(value, str | bool) else float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         number = math.nan
     positive = name == "pivot"
     if not 0 <= number < math.inf or (positive and number == 0):

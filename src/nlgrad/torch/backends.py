@@ -35,7 +35,7 @@ KERNEL_DTYPES = {
 
 def binder(device: torch.device) -> Bind:
     """The kernel for this device. Its compiler is imported only now."""
-    bind: Bind = import_module(KERNELS[device.type][0]).bind
+    bind: Bind = import_module(KERNELS[device.type][0]).Kernel
     return bind
 
 

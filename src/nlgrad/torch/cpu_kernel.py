@@ -17,45 +17,48 @@ from nlgrad.torch import simd
 from nlgrad.torch import table as columns
 from nlgrad.torch.settings import Settings
 from nlgrad.torch.simd import from_bits, full_like, load, pointer, prefetch, store, to_bits, where
-from nlgrad.torch.table import RESCALE, SETTINGS_COLUMNS, TENSOR_COLUMNS, Launch, Table
+from nlgrad.torch.table import RESCALE, SETTINGS_COLUMNS, TENSOR_COLUMNS, Table
 from nlgrad.torch.threads import run_on_threads
 
 DTYPES = {torch.float32: np.float32, torch.float64: np.float64}
 
-_BLOCK = 32768  # elements that a thread takes at a time
+# Threads take a block of elements at a time. Long blocks stream faster; many even out the load.
+_SHORTEST_BLOCK, _LONGEST_BLOCK, _BLOCKS_PER_THREAD = 2**14, 2**19, 8
 _WIDE, _SINGLE = (0,) * 32, (0,)  # see simd.load
 _PREFETCH_AHEAD = 256  # elements
 
 # Each settings row is followed by two polynomials, highest power first: REST * m ** nu around
-# m = 1.5, and 2 ** x for x within 0.5 of 0. These are their lengths in float32 and in float64.
-_MANTISSA_TERMS = (6, 18)
-_EXP2_TERMS = (6, 12)
+# m = 1.5, and 2 ** x for x within 0.5 of 0. The precision sets their length.
+_SINGLE_TERMS, _DOUBLE_TERMS = 6, 18
 
 # What the threads share, as one int64 array.
-_NEXT_BLOCK, _BLOCK_COUNT, _OWNERS, _TENSORS, _SETTINGS, _SETTINGS_ROW_BYTES = range(6)
+_NEXT_BLOCK, _BLOCK_COUNT, _BLOCK_SIZE, _OWNERS, _TENSORS, _SETTINGS, _SETTINGS_ROW_BYTES = range(7)
 
-_inline = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-
-
-@_inline
-def _polynomial(x: Any, coefficients: Any, first: int, terms: int) -> Any:
-    total = full_like(x, coefficients[first])
-    for term in range(1, terms):
-        total = total * x + coefficients[first + term]
-    return total
+_inline = njit(
+    forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
 
 
 @_inline
-def _power(size: Any, settings: Any, real: Any) -> Any:
+def _polynomial(x: Any, settings: Any, which: int, real: Any) -> Any:
+    if np.finfo(real).bits == 32:
+        return simd.polynomial(x, settings, SETTINGS_COLUMNS + which * _SINGLE_TERMS, _SINGLE_TERMS)
+    return simd.polynomial(x, settings, SETTINGS_COLUMNS + which * _DOUBLE_TERMS, _DOUBLE_TERMS)
+
+
+@_inline
+def _power(size: Any, settings: Any, real: Any, extreme: bool) -> Any:
     """GAIN * size ** nu for finite sizes above 0, as `table.power_constants` lays it out."""
     info = np.finfo(real)
-    digits, bias, is_double = info.nmant, info.maxexp - 1, int(info.bits == 64)
-    # From here to twice this, a float's last bit is worth 1, so its low bits hold an integer.
+    digits, bias = info.nmant, info.maxexp - 1
+    # Near this number a float's last bit is worth 1, so its low bits hold an integer.
     integers = full_like(size, 1.5 / info.eps)
 
-    tiny = size < 2.0**-RESCALE
-    bits = to_bits(where(tiny, size * 2.0**RESCALE, size))
-    offset = where(tiny, integers + (bias + RESCALE), integers + bias)
+    offset = integers + bias
+    if extreme:
+        tiny = size < 2.0**-RESCALE
+        size, offset = where(tiny, size * 2.0**RESCALE, size), where(tiny, offset + RESCALE, offset)
+    bits = to_bits(size)
     exponent = from_bits(bits >> digits | to_bits(integers)) - offset
     mantissa = from_bits(bits & ((1 << digits) - 1) | bias << digits)
 
@@ -64,28 +67,34 @@ def _power(size: Any, settings: Any, real: Any) -> Any:
     whole = exponent * (settings[columns.NU] * real(0.5)) + origin
     fraction = exponent * settings[columns.HIGH] + (origin - whole)
     fraction = exponent * settings[columns.LOW] + fraction
-    highest = integers + (2 * bias + 1)
-    whole = where(whole > integers, whole, integers)
-    whole = where(whole < highest, whole, highest)
+    if extreme:  # the root saturates at 0 and infinity
+        highest = integers + (2 * bias + 1)
+        whole = where(whole > integers, whole, integers)
+        whole = where(whole < highest, whole, highest)
 
-    terms = _MANTISSA_TERMS[is_double]
-    root = _polynomial(fraction, settings, SETTINGS_COLUMNS + terms, _EXP2_TERMS[is_double])
-    root = root * from_bits(to_bits(whole) << digits)
-    return _polynomial(mantissa - 1.5, settings, SETTINGS_COLUMNS, terms) * root * root
+    root = _polynomial(fraction, settings, 1, real) * from_bits(to_bits(whole) << digits)
+    return _polynomial(mantissa - 1.5, settings, 0, real) * root * root
 
 
 @_inline
-def _h(grad: Any, nu: float, settings: Any, real: Any) -> Any:
+def _h(grad: Any, nu: float, is_tame: bool, settings: Any, real: Any) -> Any:
     if nu == 1:
         return grad
     size = abs(grad)
-    if nu == 0.5:
-        return math.copysign(math.sqrt(size) * settings[columns.GAIN], grad)
     # Whatever a mask leaves out, be it zero, infinity or NaN, passes through unchanged.
-    if nu == 0:
-        return where(size > 0, math.copysign(settings[columns.GAIN], grad), grad)
-    power = math.copysign(_power(size, settings, real), grad)
-    return where((size > 0) & (size < math.inf), power, grad)
+    if nu == 0.5:
+        power = math.sqrt(size) * settings[columns.GAIN]
+    elif nu == 0:
+        power = where(size > 0, settings[columns.GAIN], size)
+    else:
+        # Training seldom leaves this range, in which the root needs no guarding.
+        usual = (size > 2.0**-RESCALE) & (size < 2.0**RESCALE)
+        if is_tame and simd.all_of(usual | (size == 0)):
+            power = where(usual, _power(size, settings, real, False), 0)
+        else:
+            finite = (size > 0) & (size < math.inf)
+            power = where(finite, _power(size, settings, real, True), size)
+    return from_bits(to_bits(power) | to_bits(grad) ^ to_bits(size))
 
 
 @_inline
@@ -98,11 +107,13 @@ def _step_lanes(tensor: Any, settings: Any, start: int, stop: int, width: Any, r
     has_velocity, nesterov = tensor[columns.VELOCITY] != 0, settings[columns.NESTEROV] != 0
     weight_decay = settings[columns.WEIGHT_DECAY]
     nu = settings[columns.NU] if tensor[columns.NONLINEAR] else real(1)
+    is_tame = nu / 2 * RESCALE + abs(settings[columns.SHIFT]) < np.finfo(real).maxexp - 3
 
     for index in range(start, stop, len(width)):
         prefetch(grads, index + _PREFETCH_AHEAD, width)
         prefetch(params, index + _PREFETCH_AHEAD, width)
-        update = _h(load(grads, index, width), nu, settings, real)
+        param = load(params, index, width)
+        update = _h(load(grads, index, width), nu, is_tame, settings, real)
         if has_velocity:
             prefetch(velocities, index + _PREFETCH_AHEAD, width)
             velocity = load(velocities, index, width) * momentum + update
@@ -110,7 +121,6 @@ def _step_lanes(tensor: Any, settings: Any, start: int, stop: int, width: Any, r
             velocity = where(abs(velocity) < np.finfo(real).tiny, 0, velocity)
             store(velocities, index, velocity)
             update = velocity * momentum + update if nesterov else velocity
-        param = load(params, index, width)
         if weight_decay:
             update = param * weight_decay + update
         store(params, index, param - update * lr)
@@ -126,8 +136,8 @@ def _step_blocks(job: Any, real: Any) -> None:
         row = pointer(job[_OWNERS], np.int32)[block]
         tensor = pointer(job[_TENSORS] + row * TENSOR_COLUMNS * 8, np.int64)
         settings = pointer(job[_SETTINGS] + tensor[columns.GROUP] * job[_SETTINGS_ROW_BYTES], real)
-        start = (block - tensor[columns.FIRST_BLOCK]) * _BLOCK
-        stop = min(start + _BLOCK, tensor[columns.COUNT])
+        start = (block - tensor[columns.FIRST_BLOCK]) * job[_BLOCK_SIZE]
+        stop = min(start + job[_BLOCK_SIZE], tensor[columns.COUNT])
         tail = stop - stop % len(_WIDE)
         _step_lanes(tensor, settings, start, tail, _WIDE, real)
         _step_lanes(tensor, settings, tail, stop, _SINGLE, real)
@@ -143,9 +153,9 @@ def _compile(real: Any) -> Any:
     step.__qualname__ = f"step_{real.__name__}_{zlib.crc32(sources):08x}"
     signature = types.void(types.CPointer(types.int64))
     try:
-        return cfunc(signature, cache=True)(step)
+        return cfunc(signature, cache=True)(step).ctypes
     except (RuntimeError, OSError):  # no folder is writable, or the disk is full
-        return cfunc(signature)(step)
+        return cfunc(signature)(step).ctypes
 
 
 def _interpolate(function: Callable[[Any], Any], terms: int) -> list[float]:
@@ -155,27 +165,38 @@ def _interpolate(function: Callable[[Any], Any], terms: int) -> list[float]:
 
 
 @lru_cache(maxsize=1024)
-def _polynomials(nu: float, rest: float, is_double: bool) -> tuple[float, ...]:
-    mantissa = _interpolate(lambda x: rest * (1.5 + x) ** nu, _MANTISSA_TERMS[is_double])
-    return *mantissa, *_interpolate(np.exp2, _EXP2_TERMS[is_double])
+def _polynomials(nu: float, rest: float, terms: int) -> tuple[float, ...]:
+    return *_interpolate(lambda x: rest * (1.5 + x) ** nu, terms), *_interpolate(np.exp2, terms)
 
 
-def bind(table: Table, dtype: torch.dtype, device: torch.device) -> Launch:
-    """Prepare to step the table's tensors."""
-    real = DTYPES[dtype]
-    function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_compile(real).address)
-    owners = columns.cut_into_blocks(table, _BLOCK)
-    is_large = bool(table[:, columns.COUNT].sum() > 2 * _BLOCK)
+class Kernel:
+    """Steps the tensors of one table."""
 
-    def launch(groups: Sequence[Settings]) -> None:
-        rows = [columns.settings_row(group, float(group.lr)) for group in groups]
-        is_double = real is np.float64
-        settings = np.array(
-            [row + _polynomials(row[columns.NU], row[columns.REST], is_double) for row in rows],
-            real,
+    def __init__(self, table: Table, dtype: torch.dtype, device: torch.device) -> None:
+        self._real = DTYPES[dtype]
+        self._function = _compile(self._real)
+        total = int(table[:, columns.COUNT].sum())
+        self._is_large = total > 4 * _SHORTEST_BLOCK
+        share = total // (torch.get_num_threads() * _BLOCKS_PER_THREAD * _SHORTEST_BLOCK)
+        block_size = min(max(share, 1) * _SHORTEST_BLOCK, _LONGEST_BLOCK)
+        # The job points into these arrays, so they are kept.
+        self._table, self._owners = table, columns.cut_into_blocks(table, block_size)
+        self._job = (ctypes.c_int64 * 7)(
+            0, len(self._owners), block_size, self._owners.ctypes.data, table.ctypes.data
         )
-        addresses = [array.ctypes.data for array in (owners, table, settings)]
-        job = np.array([0, len(owners), *addresses, settings.strides[0]], np.int64)
-        run_on_threads(function, job.ctypes.data, worthwhile=is_large)
+        self._groups: Sequence[Settings] = ()
 
-    return launch
+    def __call__(self, groups: Sequence[Settings]) -> None:
+        # A tensor lr can change in place.
+        if any(isinstance(group.lr, torch.Tensor) for group in groups) or groups != self._groups:
+            self._settings = np.array([self._row(group) for group in groups], self._real)
+            self._job[_SETTINGS] = self._settings.ctypes.data
+            self._job[_SETTINGS_ROW_BYTES] = self._settings.strides[0]
+            self._groups = groups
+        self._job[_NEXT_BLOCK] = 0
+        run_on_threads(self._function, self._job, worthwhile=self._is_large)
+
+    def _row(self, group: Settings) -> tuple[float, ...]:
+        row = columns.settings_row(group, float(group.lr))
+        terms = _DOUBLE_TERMS if self._real is np.float64 else _SINGLE_TERMS
+        return row + _polynomials(row[columns.NU], row[columns.REST], terms)

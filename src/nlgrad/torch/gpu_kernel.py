@@ -4,7 +4,6 @@ Nothing is autotuned, because a trial run would step the live weights.
 """
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -16,14 +15,14 @@ from torch import Tensor
 
 from nlgrad.torch import table as columns
 from nlgrad.torch.settings import Settings
-from nlgrad.torch.table import Launch, Table
+from nlgrad.torch.table import Table
 
 DTYPES = {torch.float32: tl.float32, torch.float64: tl.float64}
 BLOCK, WARPS = 2048, 8
 
 
 @triton.jit
-def _power(size, exponent_offset, settings):
+def _power(size: tl.tensor, exponent_offset: tl.tensor, settings: tl.tensor) -> tl.tensor:
     """GAIN * size ** nu for normal sizes, as `table.power_constants` lays it out."""
     integer: tl.constexpr = tl.int64 if size.dtype == tl.float64 else tl.int32
     digits: tl.constexpr = size.dtype.fp_mantissa_width
@@ -39,23 +38,33 @@ def _power(size, exponent_offset, settings):
 
 
 @triton.jit
-def _h(grad, nu, settings):
+def _h(grad: tl.tensor, nu: tl.tensor, settings: tl.tensor) -> tl.tensor:
     size = tl.abs(grad)
     # The GPU's root and logarithm flush subnormals to zero.
     tiny = size < 2.0**-columns.RESCALE
     normal = tl.where(tiny, size * 2.0**columns.RESCALE, size)
-    # Whatever this mask leaves out, be it zero, infinity or NaN, passes through unchanged.
-    mapped = (size > 0) & ((size < float("inf")) | (nu == 0))
+    # Whatever a mask leaves out, be it zero, infinity or NaN, passes through unchanged.
     if nu == 0.5:
         undo = tl.where(tiny, 2.0 ** (-columns.RESCALE // 2), 1.0)
         power = tl.sqrt(normal) * undo * tl.load(settings + columns.GAIN)
+    elif nu == 0:
+        power = tl.where(size > 0, tl.load(settings + columns.GAIN), size)
     else:
         power = _power(normal, tl.where(tiny, -columns.RESCALE, 0), settings)
-    return tl.where(mapped, tl.where(grad < 0, -power, power), grad)
+        power = tl.where((size > 0) & (size < float("inf")), power, size)
+    return tl.where(grad < 0, -power, power)
 
 
 @triton.jit
-def _step_elements(params, grads, velocities, mask, has_velocity, nu, settings):
+def _step_elements(
+    params: tl.tensor,
+    grads: tl.tensor,
+    velocities: tl.tensor,
+    mask: tl.tensor,
+    has_velocity: tl.tensor,
+    nu: tl.tensor,
+    settings: tl.tensor,
+) -> None:
     """Algorithms 1-3. All loads come first, so that they are in flight together."""
     update = tl.load(grads, mask)
     param = tl.load(params, mask)
@@ -75,7 +84,13 @@ def _step_elements(params, grads, velocities, mask, has_velocity, nu, settings):
 
 
 @triton.jit
-def step_blocks(owners, tensors, groups, dtype: tl.constexpr, block_size: tl.constexpr):
+def step_blocks(
+    owners: tl.tensor,
+    tensors: tl.tensor,
+    groups: tl.tensor,
+    dtype: tl.constexpr,
+    block_size: tl.constexpr,
+) -> None:
     """Each program steps one block of one tensor."""
     block = tl.program_id(0)
     tensor = tensors + tl.load(owners + block) * columns.TENSOR_COLUMNS
@@ -117,29 +132,53 @@ def step_blocks(owners, tensors, groups, dtype: tl.constexpr, block_size: tl.con
 
 
 def _upload(array: NDArray[Any], dtype: torch.dtype, device: torch.device) -> Tensor:
-    """Copy to the device without making the host wait for the work that is queued there."""
+    """Copy to the device without making the host wait for the work that is queued there.
+
+    PyTorch holds on to the pinned source until the copy is done, or for a captured graph's life.
+    """
     staged = torch.empty(array.shape, dtype=dtype, device="cpu", pin_memory=device.type == "cuda")
     staged.numpy()[...] = array
     return staged.to(device, non_blocking=True)
 
 
-def bind(table: Table, dtype: torch.dtype, device: torch.device) -> Launch:
-    """Prepare to step the table's tensors. The device is the CPU under Triton's interpreter."""
-    owners = _upload(columns.cut_into_blocks(table, BLOCK), torch.int32, device)
+class Kernel:
+    """Steps the tensors of one table. The device is the CPU under Triton's interpreter."""
 
-    def launch(groups: Sequence[Settings]) -> None:
+    def __init__(self, table: Table, dtype: torch.dtype, device: torch.device) -> None:
+        self._table, self._dtype, self._device = table, dtype, device
+        self._owners = columns.cut_into_blocks(table, BLOCK)
+        self._uploaded: dict[str, tuple[object, Tensor]] = {}
+
+    def __call__(self, groups: Sequence[Settings]) -> None:
+        if self._device.type != "cuda":
+            return self._launch(groups, self._uploaded, stream=0)
+        with torch.cuda.device(self._device):
+            # A graph outlives this object and has not run yet, so it gets copies of its own.
+            uploaded = {} if torch.cuda.is_current_stream_capturing() else self._uploaded
+            return self._launch(groups, uploaded, torch.cuda.current_stream().cuda_stream)
+
+    def _launch(
+        self, groups: Sequence[Settings], uploaded: dict[str, tuple[object, Tensor]], stream: int
+    ) -> None:
+        def on_device(name: str, array: NDArray[Any], dtype: torch.dtype, key: object) -> Tensor:
+            if name not in uploaded or uploaded[name][0] != (key, stream):
+                uploaded[name] = (key, stream), _upload(array, dtype, self._device)
+            return uploaded[name][1]
+
+        # A tensor lr is filled in on the device, over a placeholder that no real lr equals.
         rows = [
-            columns.settings_row(group, 0.0 if isinstance(group.lr, Tensor) else group.lr)
+            columns.settings_row(group, -1.0 if isinstance(group.lr, Tensor) else group.lr)
             for group in groups
         ]
-        settings = _upload(np.array(rows), dtype, device)
+        settings = on_device("settings", np.array(rows), self._dtype, rows)
         for index, group in enumerate(groups):
             if isinstance(group.lr, Tensor):
                 settings[index, columns.LR] = group.lr
-        tensors = _upload(table, torch.int64, device)
-        with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
-            step_blocks[(len(owners),)](
-                owners, tensors, settings, DTYPES[dtype], BLOCK, num_warps=WARPS
-            )
-
-    return launch
+        step_blocks[(len(self._owners),)](
+            on_device("owners", self._owners, torch.int32, None),
+            on_device("tensors", self._table, torch.int64, self._table.tobytes()),
+            settings,
+            DTYPES[self._dtype],
+            BLOCK,
+            num_warps=WARPS,
+        )

@@ -1,56 +1,15 @@
 """Where tensors lie in memory, and whether a kernel may reach them by raw address."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from operator import attrgetter
-from typing import NamedTuple
+from itertools import compress
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 # A subclass can give its operations any meaning, and need not own the memory it describes.
 PLAIN_TYPES = frozenset({Tensor, torch.nn.Parameter})
-_COMPLEX = frozenset({torch.complex32, torch.complex64, torch.complex128})
-_NO_MEMORY = torch.empty(0, device="meta")
-
-
-class Layouts(NamedTuple):
-    """All that a kernel assumes of some tensors, bar their addresses. One entry per tensor.
-
-    It is read and compared at every step, and columns are about twice as quick as records.
-    """
-
-    dtypes: list[torch.dtype]
-    devices: list[int]
-    shapes: list[torch.Size]
-    strides: list[tuple[int, ...]]
-    negated: list[bool]
-    conjugated: list[bool]
-
-
-def locate(tensors: Sequence[Tensor | None]) -> tuple[list[int], Layouts]:
-    """The tensors' addresses and layouts. The address is 0 where there is no plain memory."""
-    plain: Sequence[Tensor] = tensors  # type: ignore[assignment]
-    try:
-        if not PLAIN_TYPES.issuperset(map(type, tensors)):
-            raise TypeError
-        addresses = list(map(Tensor.data_ptr, plain))
-    except (TypeError, RuntimeError):
-        plain = [_plain_or_placeholder(tensor) for tensor in tensors]
-        addresses = list(map(Tensor.data_ptr, plain))
-    dtypes = list(map(attrgetter("dtype"), plain))
-    return addresses, Layouts(
-        dtypes,
-        list(map(Tensor.get_device, plain)),
-        list(map(attrgetter("shape"), plain)),
-        list(map(Tensor.stride, plain)),
-        list(map(Tensor.is_neg, plain)),
-        [] if _COMPLEX.isdisjoint(dtypes) else list(map(Tensor.is_conj, plain)),
-    )
-
-
-def _plain_or_placeholder(tensor: Tensor | None) -> Tensor:
-    return tensor if tensor is not None and address(tensor) else _NO_MEMORY
 
 
 def address(tensor: Tensor) -> int:
@@ -59,6 +18,54 @@ def address(tensor: Tensor) -> int:
         with suppress(RuntimeError):
             return tensor.data_ptr()
     return 0
+
+
+def addresses(tensors: Sequence[Tensor]) -> list[int]:
+    """Each tensor's `address`, several times faster if all are ordinary."""
+    if PLAIN_TYPES.issuperset(map(type, tensors)):
+        with suppress(RuntimeError):
+            return list(map(Tensor.data_ptr, tensors))
+    return list(map(address, tensors))
+
+
+class Layouts:
+    """All that a kernel assumes of some tensors, bar their addresses. It keeps no tensor alive."""
+
+    def __init__(self, tensors: Sequence[Tensor], starts: list[int]) -> None:
+        self._reachable, reached = _reach(tensors, starts)
+        self._check = _layout_check(reached)
+
+    def describe(self, tensors: Sequence[Tensor], starts: list[int]) -> bool:
+        """Whether these tensors are laid out as the first ones were."""
+        reachable, reached = _reach(tensors, starts)
+        return reachable == self._reachable and self._check(*reached)
+
+
+def _reach(tensors: Sequence[Tensor], starts: list[int]) -> tuple[object, Sequence[Tensor]]:
+    """Which tensors have an address, and those tensors."""
+    if all(starts):
+        return len(starts), tensors
+    return list(map(bool, starts)), list(compress(tensors, starts))
+
+
+def _layout_check(tensors: Sequence[Tensor]) -> Callable[..., bool]:
+    # The compiler's guard makes the comparison below in C++, seven times faster. It is private,
+    # and refuses a tensor that is listed twice, so it must first recognise these very tensors.
+    with suppress(AttributeError, TypeError):
+        guards: Any = torch._C._dynamo.guards
+        guard = guards.TensorGuards(
+            *tensors,
+            dynamic_dims_sizes=[list(tensor.shape) for tensor in tensors],
+            dynamic_dims_strides=[list(tensor.stride()) for tensor in tensors],
+        )
+        if guard.check(*tensors):
+            return cast(Callable[..., bool], guard.check)
+    expected = list(map(_layout, tensors))
+    return lambda *others: list(map(_layout, others)) == expected
+
+
+def _layout(t: Tensor) -> tuple[object, ...]:
+    return t.dtype, t.device, t.shape, t.stride(), t.is_neg(), t.is_conj()
 
 
 def axis_strides(tensor: Tensor) -> list[tuple[int, int]]:

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar, overload
 
 import torch
 from torch import Tensor
+from torch._compile import _disable_dynamo
 from torch.optim.optimizer import Optimizer, ParamsT
 
 from nlgrad._errors import SettingError
@@ -105,7 +106,7 @@ class NLSGD(Optimizer):
 
     # A compiled caller runs this as it stands: the kernels are already fused, and a schedule then
     # causes no recompiling. torch.compiler.disable would import the whole compiler with nlgrad.
-    @torch._disable_dynamo
+    @_disable_dynamo
     @torch.no_grad()
     def _update(self) -> None:
         if self._stepper is None:

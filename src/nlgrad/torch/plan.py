@@ -30,7 +30,9 @@ class Plan:
     def __init__(self, work: Work, backend: str) -> None:
         self._places = work.places()
         # A tensor that is listed twice is stepped once.
-        first_listing = {id(param): index for index, param in reversed(list(enumerate(work.params)))}
+        first_listing = {
+            id(param): index for index, param in reversed(list(enumerate(work.params)))
+        }
         members = sorted(index for index in first_listing.values() if work.params[index].numel())
         self._shared = _sharing_memory(work, members)
         self.obstacles = {index: self._obstacle(work, index, backend) for index in members}
@@ -121,34 +123,37 @@ def _sharing_memory(work: Work, members: list[int]) -> set[int]:
     return {written[at][0] for at in memory.find_overlaps([tensor for _, tensor in written])}
 
 
+class _Observation:
+    """What a plan depends on, as it is now."""
+
+    def __init__(self, work: Work, backend: str) -> None:
+        self.tensors = work.grads + work.params + [v for v in work.velocities if v is not None]
+        self.addresses = memory.addresses(self.tensors)
+        self.grad_addresses = self.addresses[: len(work.grads)]  # these alone may change freely
+        groups = [
+            (group["nonlinear"], settings.momentum != 0, settings.nu > MAX_NU)
+            for group, settings in zip(work.groups, work.settings, strict=True)
+        ]
+        self.facts = backend, groups, work.positions, self.addresses[len(work.grads) :]
+
+
 class Stepper:
     """Takes steps. Before each it checks all that its plan assumed, and plans anew if need be."""
 
-    def __init__(self) -> None:
-        self._plan: Plan | None = None
-        self._assumptions: object = None
+    _plan: Plan
+    _layouts: memory.Layouts
+    _facts: object = None  # no observation equals this, so the first step makes a plan
 
     def step(self, groups: list[Group], state: State, backend: str) -> None:
         """Update every tensor that has a gradient."""
         work = gather(groups, state)
-        grad_addresses, written, assumptions = _observe(work, backend)
-        if self._plan is None or assumptions != self._assumptions:
+        now = _Observation(work, backend)
+        if now.facts != self._facts or not self._layouts.describe(now.tensors, now.addresses):
             conform_velocities(groups, state)
             work = gather(groups, state)
-            grad_addresses, written, assumptions = _observe(work, backend)
-            self._plan, self._assumptions = Plan(work, backend), assumptions
+            now = _Observation(work, backend)
+            layouts = memory.Layouts(now.tensors, now.addresses)
+            self._plan, self._layouts, self._facts = Plan(work, backend), layouts, now.facts
         # Raw writes are hidden from autograd, which could then use a changed weight unawares.
-        torch.autograd.graph.increment_version(written)
-        self._plan.run(work, grad_addresses)
-
-
-def _observe(work: Work, backend: str) -> tuple[list[int], list[torch.Tensor], object]:
-    """The gradients' addresses, which a plan lets change; what is written; and all the rest."""
-    written = work.params + [velocity for velocity in work.velocities if velocity is not None]
-    grad_addresses, grad_layouts = memory.locate(work.grads)
-    groups = [
-        (group["nonlinear"], settings.momentum != 0, settings.nu > MAX_NU)
-        for group, settings in zip(work.groups, work.settings, strict=True)
-    ]
-    grads = grad_layouts, all(grad_addresses) or list(map(bool, grad_addresses))
-    return grad_addresses, written, (backend, groups, work.positions, memory.locate(written), grads)
+        torch.autograd.graph.increment_version(work.params)
+        self._plan.run(work, now.grad_addresses)

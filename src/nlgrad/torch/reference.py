@@ -3,8 +3,6 @@
 It runs on any device, layout and tensor subclass. The foreach operations batch it on a GPU.
 """
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
@@ -41,10 +39,7 @@ def h(grads: Tensors, nu: float, pivot: float = 1.0) -> Tensors:
 def apply_rule(params: Tensors, grads: Tensors, velocities: Tensors, settings: Settings) -> None:
     """Algorithms 1-3, in place, on real tensors. ``nu=1`` is linear, as for biases."""
     lr, momentum, nesterov, weight_decay, nu, pivot = settings
-    if grads[0].is_sparse:
-        updates = _sparse_h(grads[0], settings)
-    else:
-        updates = h(grads, nu, pivot)
+    updates = _sparse_h(grads[0], settings) if grads[0].is_sparse else h(grads, nu, pivot)
     if momentum:
         torch._foreach_mul_(velocities, momentum)
         torch._foreach_add_(velocities, updates)
@@ -66,18 +61,19 @@ def step(params: Tensors, grads: Tensors, velocities: Tensors, settings: Setting
     # Half precision is too coarse for h, so the arithmetic is in float32 at least.
     wide = torch.promote_types(params[0].dtype, torch.float32)
     stored = [*params, *velocities]
-    working = [tensor.to(wide) for tensor in stored]
+    working = [tensor.to(wide).resolve_conj().resolve_neg() for tensor in stored]
     apply_rule(
-        _as_reals(working[: len(params)]),
-        _as_reals([_coalesced(grad.to(wide)) for grad in grads]),
-        _as_reals(working[len(params) :]),
+        [as_real(tensor) for tensor in working[: len(params)]],
+        [as_real(coalesced(grad.to(wide)).resolve_conj()) for grad in grads],
+        [as_real(tensor) for tensor in working[len(params) :]],
         settings,
     )
-    if wide != params[0].dtype:
-        torch._foreach_copy_(stored, working)
+    for tensor, result in zip(stored, working, strict=True):
+        if result is not tensor:
+            tensor.copy_(result)
 
 
-def _coalesced(grad: Tensor) -> Tensor:
+def coalesced(grad: Tensor) -> Tensor:
     """Sum a sparse gradient's repeated indices, since h(a + b) is not h(a) + h(b)."""
     if grad.layout == torch.strided:
         return grad
@@ -91,6 +87,6 @@ def _sparse_h(grad: Tensor, settings: Settings) -> Tensors:
     return [update.to_dense() if settings.nesterov or settings.weight_decay else update]
 
 
-def _as_reals(tensors: Sequence[Tensor]) -> list[Tensor]:
-    """A complex number is two reals. Unlike view_as_real, this allows lazy conjugates."""
-    return [part for t in tensors for part in ((t.real, t.imag) if t.is_complex() else (t,))]
+def as_real(tensor: Tensor) -> Tensor:
+    """A complex number is two reals, as everywhere in torch.optim."""
+    return torch.view_as_real(tensor) if tensor.is_complex() else tensor

@@ -29,6 +29,8 @@ def check_group(group: Group) -> None:
         # Schedulers fill a tensor lr in place, so it has to stay the same object.
         if not (name == "lr" and isinstance(group[name], Tensor)):
             group[name] = number
+    if group["nesterov"] not in (True, False):
+        raise SettingError(f"nesterov must be True or False, not {group['nesterov']!r}.")
     group["nesterov"] = bool(group["nesterov"])
     check_nesterov(group["nesterov"], group["momentum"])
     if not isinstance(group["nonlinear"], bool | None):

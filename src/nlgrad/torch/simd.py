@@ -80,7 +80,7 @@ def _define(function: Any, arity: int, on_floats: Emit | None, on_integers: Emit
 
     def result(*operands: Any) -> Lanes | None:
         lanes = _common(*operands)
-        is_mask = function in (operator.lt, operator.gt)
+        is_mask = function in (operator.lt, operator.gt, operator.eq)
         return Lanes(types.boolean, lanes.width) if lanes and is_mask else lanes
 
     typers = {1: lambda a: result(a), 2: lambda a, b: result(a, b)}  # Numba reads the signature
@@ -104,13 +104,14 @@ _define(operator.sub, 2, _fusable("fsub"), ir.IRBuilder.sub)
 _define(operator.mul, 2, _fusable("fmul"), ir.IRBuilder.mul)
 _define(operator.lt, 2, _compare("<"), None)
 _define(operator.gt, 2, _compare(">"), None)
+_define(operator.eq, 2, _compare("=="), None)
 _define(operator.and_, 2, None, ir.IRBuilder.and_)
 _define(operator.or_, 2, None, ir.IRBuilder.or_)
+_define(operator.xor, 2, None, ir.IRBuilder.xor)
 _define(operator.lshift, 2, None, ir.IRBuilder.shl)
 _define(operator.rshift, 2, None, ir.IRBuilder.lshr)
 _define(abs, 1, _llvm("fabs"), None)
 _define(math.sqrt, 1, _llvm("sqrt"), None)
-_define(math.copysign, 2, _llvm("copysign"), None)
 
 
 @intrinsic
@@ -124,6 +125,17 @@ def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
         return builder.select(values[0], *(_broadcast(context, builder, *p, lanes) for p in pairs))
 
     return lanes(mask, chosen, otherwise), emit
+
+
+@intrinsic
+def all_of(typing: Any, mask: Any) -> Any:
+    """Whether the mask holds in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        packed = builder.bitcast(values[0], ir.IntType(mask.width))
+        return builder.icmp_unsigned("==", packed, packed.type(-1))
+
+    return types.boolean(mask), emit
 
 
 @intrinsic
@@ -151,6 +163,21 @@ def to_bits(typing: Any, floats: Any) -> Any:
 def from_bits(typing: Any, bits: Any) -> Any:
     """The same bits, as floats."""
     return Lanes(types.Float(f"float{bits.dtype.bitwidth}"), bits.width)(bits), _reinterpret
+
+
+@intrinsic(prefer_literal=True)
+def polynomial(typing: Any, x: Any, coefficients: Any, first: Any, terms: Any) -> Any:
+    """Horner's rule, unrolled, from the highest power's coefficient at ``coefficients[first]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start, total = builder.gep(values[1], [values[2]]), None
+        for term in range(terms.literal_value):
+            scalar = builder.load(builder.gep(start, [_INT32(term)]))
+            addend = _broadcast(context, builder, scalar, x.dtype, x)
+            total = _llvm("fmuladd")(builder, total, values[0], addend) if term else addend
+        return total
+
+    return x(x, coefficients, first, terms), emit
 
 
 @intrinsic
@@ -192,7 +219,7 @@ def store(typing: Any, start: Any, index: Any, lanes: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, start: Any, index: Any, width: Any) -> Any:
-    """Ask the cache for what the same `load` would read. Any address is safe, even an invalid one."""
+    """Ask the cache for what the same `load` would read. Even an invalid address is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         first = builder.bitcast(builder.gep(values[0], [values[1]]), cgutils.voidptr_t)
@@ -209,6 +236,8 @@ def take_ticket(typing: Any, counter: Any) -> Any:
     """Add 1 to ``counter[0]`` atomically, and return what it was."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.atomic_rmw("add", values[0], context.get_constant(types.int64, 1), "monotonic")
+        return builder.atomic_rmw(
+            "add", values[0], context.get_constant(types.int64, 1), "monotonic"
+        )
 
     return types.int64(counter), emit

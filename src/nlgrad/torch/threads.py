@@ -43,7 +43,7 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="nlgrad")
 
 
-def run_on_threads(function: Any, argument: int, *, worthwhile: bool) -> None:
+def run_on_threads(function: Any, argument: Any, *, worthwhile: bool) -> None:
     """Call a ctypes ``void function(void *argument)`` once on each thread, and wait for all."""
     count = torch.get_num_threads() if worthwhile else 1
     if count == 1:

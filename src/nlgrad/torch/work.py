@@ -84,6 +84,10 @@ def conform_velocities(groups: list[Group], state: State) -> None:
 
 
 def _conforms(velocity: Tensor, param: Tensor) -> bool:
-    if (velocity.shape, velocity.dtype, velocity.device) != (param.shape, param.dtype, param.device):
+    if (velocity.shape, velocity.dtype, velocity.device) != (
+        param.shape,
+        param.dtype,
+        param.device,
+    ):
         return False
     return axis_strides(velocity) == axis_strides(param) or not is_dense(param)

@@ -1,0 +1,57 @@
+import os
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from nlgrad.torch import NLSGD, backends
+
+HAS_GPU = torch.cuda.is_available()
+if not HAS_GPU:
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is imported
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@dataclass
+class Backend:
+    """Makes tensors and optimizers that reach one backend."""
+
+    name: str
+    device: str
+
+    def tensor(self, values, dtype=torch.float32):
+        return torch.as_tensor(values, dtype=dtype).to(self.device, copy=True)
+
+    def param(self, values, grad=None, dtype=torch.float32):
+        param = torch.nn.Parameter(self.tensor(values, dtype))
+        if grad is not None:
+            param.grad = self.tensor(grad, dtype)
+        return param
+
+    def optimizer(self, params, *, strict=True, **options):
+        """With strict=False, a tensor that the kernel cannot take goes to the reference."""
+        kernel = "fused" if strict else "auto"
+        return NLSGD(params, backend="reference" if self.name == "reference" else kernel, **options)
+
+
+@pytest.fixture(params=["reference", "numba", "triton"])
+def backend(request, monkeypatch):
+    """Each backend in turn. Without a GPU, Triton's interpreter steps CPU tensors."""
+    name = request.param
+    if name == "triton":
+        if not find_spec("triton"):
+            pytest.skip("Triton is not installed")
+        if not HAS_GPU:
+            monkeypatch.setitem(backends.KERNELS, "cpu", backends.KERNELS["cuda"])
+    return Backend(name, "cuda" if HAS_GPU and name != "numba" else "cpu")

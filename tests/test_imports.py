@@ -1,0 +1,35 @@
+"""Each entry point loads only what it needs."""
+
+import pytest
+from processes import run_python
+
+HEAVY = {"jax", "keras", "numba", "ray", "torch", "triton"}
+
+
+@pytest.mark.parametrize(
+    ("module", "needed"),
+    [
+        ("nlgrad", set()),
+        ("nlgrad.cli", set()),
+        ("nlgrad.paper", set()),
+        ("nlgrad.report", set()),
+        ("nlgrad.study", set()),
+        ("nlgrad.torch", {"torch"}),
+    ],
+)
+def test_import_is_lean(module, needed):
+    loaded = run_python(f"import sys, {module}; print(*sys.modules)").split()
+    assert HEAVY.intersection(loaded) == needed
+
+
+def test_missing_torch_is_named_with_the_install_command():
+    message = run_python("""
+        import sys
+        sys.modules["torch"] = None
+        try:
+            import nlgrad.torch
+        except ImportError as error:
+            print(error)
+    """)
+    assert "needs torch" in message
+    assert 'pip install ".[torch]"' in message
