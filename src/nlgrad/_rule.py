@@ -7,13 +7,15 @@ from nlgrad._errors import SettingError
 
 DEFAULT_NU = 0.5
 PAPER_PIVOT = 1.0
+AUTO_PIVOT = "auto"
+LAST_PIVOT_STEP = 256
 
 _REMEDIES = {
     "lr": "with the paper's rule and momentum 0.9, start from 5.5e-4",
     "nu": "0.5 is the default, and 1 is plain SGD",
     "momentum": "0.9 is usual, and 0 turns it off",
     "weight_decay": "0 turns it off",
-    "pivot": "1 is the paper's rule",
+    "pivot": "1 is the paper's rule, and 'auto' keeps SGD's lr",
 }
 
 
@@ -49,3 +51,34 @@ def is_kernel(rank: int, name: str = "") -> bool:
     is_bias = "bias" in leaf.split("_")
     is_norm_scale = owner.rstrip("0123456789_").endswith("norm") and leaf in ("weight", "scale")
     return rank >= 2 and not is_bias and not is_norm_scale
+
+
+def decay_from_l2(l2: float, momentum: float) -> float:
+    """The decoupled decay that shrinks weights as fast as this L2 factor does under momentum."""
+    if l2 and momentum >= 1:
+        raise SettingError(
+            f"An L2 factor has no equivalent decay at momentum {momentum:g}; "
+            "use a momentum below 1."
+        )
+    return l2 / (1 - momentum) if l2 else 0.0
+
+
+def is_measuring_step(step: int) -> bool:
+    """Whether an automatic pivot is measured at this step: 1, 2, 4, ... and then never again."""
+    return step <= LAST_PIVOT_STEP and step & (step - 1) == 0
+
+
+def balanced_pivot(squares: float, powers: float, nu: float) -> float | None:
+    """The pivot at which h(g) is as long as g, from the sums of ``g ** 2`` and ``|g| ** (2 * nu)``.
+
+    It is None if the gradient says nothing, because it is zero or has overflowed.
+    """
+    if not (0 < squares < math.inf and 0 < powers < math.inf) or nu == 1:
+        return None
+    log2_pivot = math.log2(squares / powers) / (2 * (1 - nu))
+    return 2**log2_pivot if abs(log2_pivot) < 126 else None
+
+
+def next_pivot(previous: float | None, measured: float) -> float:
+    """Move halfway in the logarithm, so that neither the first steps nor one odd batch decide."""
+    return measured if previous is None else math.sqrt(previous * measured)

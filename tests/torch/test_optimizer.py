@@ -98,7 +98,7 @@ def test_named_bias_of_rank_3_stays_linear():
 
 def test_warns_only_when_nu_has_no_effect_by_accident():
     bias = torch.nn.Parameter(torch.zeros(3))
-    with pytest.warns(UserWarning, match="this is plain SGD"):
+    with pytest.warns(UserWarning, match="training is linear"):
         NLSGD([bias], lr=1).step()
     with warnings.catch_warnings(action="error"):
         NLSGD([bias], lr=1, nu=1).step()

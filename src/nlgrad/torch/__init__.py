@@ -3,9 +3,19 @@
 from nlgrad._errors import require_extras
 
 try:
+    from nlgrad.torch.hooks import apply_nonlinearity
+    from nlgrad.torch.nonlinear import check_nonlinearity, clip, signed_log, signed_power, soft_clip
     from nlgrad.torch.optimizer import NLSGD
 except ModuleNotFoundError:
     require_extras("torch")
     raise
 
-__all__ = ["NLSGD"]
+__all__ = [
+    "NLSGD",
+    "apply_nonlinearity",
+    "check_nonlinearity",
+    "clip",
+    "signed_log",
+    "signed_power",
+    "soft_clip",
+]

@@ -13,10 +13,12 @@ from nlgrad.torch import (
     memory,
     threads,  # noqa: F401 (it has to be loaded before any fork)
 )
-from nlgrad.torch.settings import Settings
-from nlgrad.torch.table import Bind
+from nlgrad.torch.settings import Settings, gets_h
+from nlgrad.torch.table import GRAD, MAX_NU, Bind, tensor_row
+from nlgrad.torch.work import Work
 
 BACKENDS = ("auto", "fused", "reference")
+SHARES_MEMORY = "it shares memory with another tensor"
 
 # For each kind of device, the kernel's module and the compiler that it needs.
 KERNELS = {
@@ -26,6 +28,8 @@ KERNELS = {
 
 # The dtypes that the kernels take, and what they see them as.
 KERNEL_DTYPES = {
+    torch.bfloat16: torch.bfloat16,
+    torch.float16: torch.float16,
     torch.float32: torch.float32,
     torch.float64: torch.float64,
     torch.complex64: torch.float32,
@@ -39,8 +43,38 @@ def binder(device: torch.device) -> Bind:
     return bind
 
 
-def obstacle(param: Tensor, grad: Tensor, velocity: Tensor | None) -> str | None:
-    """Why no kernel can step this tensor, or None if one can."""
+def route(work: Work, backend: str) -> dict[int, str | None]:
+    """For each tensor to be stepped, why no kernel can take it, or None if one can."""
+    # A tensor that is listed twice is stepped once.
+    first_listing = {id(param): index for index, param in reversed(list(enumerate(work.originals)))}
+    members = sorted(index for index in first_listing.values() if work.params[index].numel())
+    shared, places = _sharing_memory(work, members), work.places()
+    routes: dict[int, str | None] = {}
+    for index in members:
+        group, position = places[index]
+        if index in shared:
+            routes[index] = SHARES_MEMORY
+        elif backend == "reference":
+            routes[index] = "it was asked for"
+        elif work.settings[group].nu > MAX_NU and gets_h(work.groups[group], position):
+            routes[index] = f"the kernels take nu up to {MAX_NU:g}"
+        else:
+            routes[index] = _obstacle(work.params[index], work.grads[index], work.velocities[index])
+    return routes
+
+
+def _sharing_memory(work: Work, members: list[int]) -> set[int]:
+    """The members whose weight or buffer meets another that this step writes."""
+    written = [
+        (index, tensor)
+        for index in members
+        for tensor in (work.params[index], work.velocities[index])
+        if tensor is not None
+    ]
+    return {written[at][0] for at in memory.find_overlaps([tensor for _, tensor in written])}
+
+
+def _obstacle(param: Tensor, grad: Tensor, velocity: Tensor | None) -> str | None:
     for role, tensor in (("weight", param), ("gradient", grad), ("momentum buffer", velocity)):
         if tensor is None:
             continue
@@ -76,9 +110,10 @@ def _kernel_fault(kernel: tuple[str, str], device: torch.device, dtype: torch.dt
         if not find_spec(compiler):
             raise ModuleNotFoundError(f"run: pip install {compiler}")
         param, grad = torch.tensor([1.0, 4.0], dtype=dtype, device=device)
-        table = np.array([[param.data_ptr(), grad.data_ptr(), 0, 1, 0, 1, 0]], np.int64)
+        table = np.array([tensor_row(param, None, dtype, 0, nonlinear=True)], np.int64)
+        table[0, GRAD] = grad.data_ptr()
         binder(device)(table, dtype, device)([Settings(0.25, 0.0, False, 0.0, 0.5, 1.0)])
-        if abs(param.item() - 0.5) > 1e-5:
+        if abs(param.item() - 0.5) > 0.01:
             raise ArithmeticError(f"a trial step gave {param.item()}, not 0.5")
     except Exception as error:
         fault = f"the {compiler} kernel does not work here ({type(error).__name__}: {error})"

@@ -2,6 +2,8 @@
 
 from torch import Tensor
 
+from nlgrad._errors import SettingError
+from nlgrad.torch.conversion import convert_group
 from nlgrad.torch.settings import Group, check_group
 from nlgrad.torch.work import State, new_velocity
 
@@ -9,6 +11,15 @@ from nlgrad.torch.work import State, new_velocity
 def adopt(groups: list[Group], state: State, live_groups: list[Group]) -> None:
     """Complete and check what was loaded, in place. If this raises, nothing live has changed."""
     for group, live in zip(groups, live_groups, strict=True):
+        if "nu" not in group:
+            if "dampening" not in group:
+                raise SettingError(
+                    "This checkpoint is neither NLSGD's nor torch.optim.SGD's, so its lr and state "
+                    "mean nothing here. Load the model's weights only."
+                )
+            converted = convert_group(group)
+            group.clear()
+            group.update(converted)
         for key, value in live.items():
             group.setdefault(key, value)
         check_group(group)

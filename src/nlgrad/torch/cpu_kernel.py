@@ -11,16 +11,24 @@ from typing import Any
 import numpy as np
 import torch
 from numba import cfunc, njit, types
+from numba.core.codegen import get_host_cpu_features
 from numpy.polynomial.chebyshev import chebpts1
 
-from nlgrad.torch import simd
+from nlgrad.torch import rounding, simd
 from nlgrad.torch import table as columns
+from nlgrad.torch.rounding import SCRAMBLE, SPREAD
 from nlgrad.torch.settings import Settings
 from nlgrad.torch.simd import from_bits, full_like, load, pointer, prefetch, store, to_bits, where
 from nlgrad.torch.table import RESCALE, SETTINGS_COLUMNS, TENSOR_COLUMNS, Table
 from nlgrad.torch.threads import run_on_threads
 
-DTYPES = {torch.float32: np.float32, torch.float64: np.float64}
+# How each dtype is stored, and the precision of its arithmetic.
+DTYPES = {
+    torch.bfloat16: (simd.BFLOAT16, np.float32),
+    torch.float16: (simd.FLOAT16, np.float32),
+    torch.float32: (np.float32, np.float32),
+    torch.float64: (np.float64, np.float64),
+}
 
 # Threads take a block of elements at a time. Long blocks stream faster; many even out the load.
 _SHORTEST_BLOCK, _LONGEST_BLOCK, _BLOCKS_PER_THREAD = 2**14, 2**19, 8
@@ -98,11 +106,37 @@ def _h(grad: Any, nu: float, is_tame: bool, settings: Any, real: Any) -> Any:
 
 
 @_inline
-def _step_lanes(tensor: Any, settings: Any, start: int, stop: int, width: Any, real: Any) -> None:
+def _noise(like: Any, seed: int, index: int) -> Any:
+    """`rounding.noise` for the elements from this index on."""
+    bits = simd.lane_numbers(to_bits(like)) * SPREAD + (index * SPREAD + seed)
+    bits = (bits ^ bits >> 16) * SCRAMBLE
+    return bits ^ bits >> 16
+
+
+@_inline
+def _rounded(value: Any, noise: Any, grid: Any) -> Any:
+    """`rounding.round_in_place`. Full precision has no spare bits, and is left as it is."""
+    spare, smallest_normal = grid
+    if not spare:
+        return value
+    if smallest_normal:
+        sign = to_bits(value) ^ to_bits(abs(value))
+        lift = where(abs(value) < smallest_normal, smallest_normal, full_like(value, 0))
+        lift = from_bits(to_bits(lift) | sign)
+        rounded = from_bits(to_bits(value + lift) + (noise & spare) & ~spare) - lift
+    else:
+        rounded = from_bits(to_bits(value) + (noise & spare) & ~spare)
+    return where(value == value, rounded, value)
+
+
+@_inline
+def _step_lanes(tensor: Any, settings: Any, start: int, stop: int, width: Any, form: Any) -> None:
     """Algorithms 1-3 on a stretch of one tensor, whose length is a multiple of the width."""
-    params = pointer(tensor[columns.PARAM], real)
-    grads = pointer(tensor[columns.GRAD], real)
-    velocities = pointer(tensor[columns.VELOCITY], real)
+    stored, real, grid = form
+    params = pointer(tensor[columns.PARAM], stored)
+    grads = pointer(tensor[columns.GRAD], stored)
+    velocities = pointer(tensor[columns.VELOCITY], stored)
+    seed = tensor[columns.SEED]
     lr, momentum = settings[columns.LR], settings[columns.MOMENTUM]
     has_velocity, nesterov = tensor[columns.VELOCITY] != 0, settings[columns.NESTEROV] != 0
     weight_decay = settings[columns.WEIGHT_DECAY]
@@ -113,22 +147,24 @@ def _step_lanes(tensor: Any, settings: Any, start: int, stop: int, width: Any, r
         prefetch(grads, index + _PREFETCH_AHEAD, width)
         prefetch(params, index + _PREFETCH_AHEAD, width)
         param = load(params, index, width)
+        noise = _noise(param, seed, index)
         update = _h(load(grads, index, width), nu, is_tame, settings, real)
         if has_velocity:
             prefetch(velocities, index + _PREFETCH_AHEAD, width)
             velocity = load(velocities, index, width) * momentum + update
             # A dead unit's velocity would decay to a subnormal and stay one, which is slow.
             velocity = where(abs(velocity) < np.finfo(real).tiny, 0, velocity)
-            store(velocities, index, velocity)
+            store(velocities, index, _rounded(velocity, noise >> 16, grid))
             update = velocity * momentum + update if nesterov else velocity
         if weight_decay:
             update = param * weight_decay + update
-        store(params, index, param - update * lr)
+        store(params, index, _rounded(param - update * lr, noise, grid))
 
 
 @_inline
-def _step_blocks(job: Any, real: Any) -> None:
+def _step_blocks(job: Any, form: Any) -> None:
     """Take blocks until none is left. Every thread runs this."""
+    real = form[1]
     while True:
         block = simd.take_ticket(job)
         if block >= job[_BLOCK_COUNT]:
@@ -139,18 +175,24 @@ def _step_blocks(job: Any, real: Any) -> None:
         start = (block - tensor[columns.FIRST_BLOCK]) * job[_BLOCK_SIZE]
         stop = min(start + job[_BLOCK_SIZE], tensor[columns.COUNT])
         tail = stop - stop % len(_WIDE)
-        _step_lanes(tensor, settings, start, tail, _WIDE, real)
-        _step_lanes(tensor, settings, tail, stop, _SINGLE, real)
+        _step_lanes(tensor, settings, start, tail, _WIDE, form)
+        _step_lanes(tensor, settings, tail, stop, _SINGLE, form)
 
 
 @cache
-def _compile(real: Any) -> Any:
+def _compile(dtype: torch.dtype) -> Any:
+    stored, real = DTYPES[dtype]
+    spare, smallest_normal = rounding.GRIDS.get(dtype, (0, 0.0))
+    if dtype == torch.float16 and "-f16c" in get_host_cpu_features():
+        raise NotImplementedError("this CPU cannot convert float16")
+
     def step(job: Any) -> None:
-        _step_blocks(job, real)
+        _step_blocks(job, (stored, real, (spare, smallest_normal)))
 
     # Numba's cache goes by name, and notices changes to this file only.
-    sources = b"".join(Path(str(module.__file__)).read_bytes() for module in (simd, columns))
-    step.__qualname__ = f"step_{real.__name__}_{zlib.crc32(sources):08x}"
+    modules = simd, columns, rounding
+    sources = b"".join(Path(str(module.__file__)).read_bytes() for module in modules)
+    step.__qualname__ = f"step_{stored.__name__}_{zlib.crc32(sources):08x}"
     signature = types.void(types.CPointer(types.int64))
     try:
         return cfunc(signature, cache=True)(step).ctypes
@@ -173,8 +215,8 @@ class Kernel:
     """Steps the tensors of one table."""
 
     def __init__(self, table: Table, dtype: torch.dtype, device: torch.device) -> None:
-        self._real = DTYPES[dtype]
-        self._function = _compile(self._real)
+        self._real = DTYPES[dtype][1]
+        self._function = _compile(dtype)
         total = int(table[:, columns.COUNT].sum())
         self._is_large = total > 4 * _SHORTEST_BLOCK
         share = total // (torch.get_num_threads() * _BLOCKS_PER_THREAD * _SHORTEST_BLOCK)

@@ -13,11 +13,17 @@ import triton.language as tl
 from numpy.typing import NDArray
 from torch import Tensor
 
+from nlgrad.torch import capture, rounding
 from nlgrad.torch import table as columns
 from nlgrad.torch.settings import Settings
 from nlgrad.torch.table import Table
 
-DTYPES = {torch.float32: tl.float32, torch.float64: tl.float64}
+DTYPES = {
+    torch.bfloat16: tl.bfloat16,
+    torch.float16: tl.float16,
+    torch.float32: tl.float32,
+    torch.float64: tl.float64,
+}
 BLOCK, WARPS = 2048, 8
 
 
@@ -56,6 +62,27 @@ def _h(grad: tl.tensor, nu: tl.tensor, settings: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def _noise(seed: tl.tensor, index: tl.tensor) -> tl.tensor:
+    """`rounding.noise` for the elements at these indices."""
+    bits = index.to(tl.uint32) * rounding.SPREAD + seed.to(tl.uint32)
+    bits = (bits ^ (bits >> 16)) * rounding.SCRAMBLE
+    return bits ^ (bits >> 16)
+
+
+@triton.jit
+def _rounded(value: tl.tensor, noise: tl.tensor, dtype: tl.constexpr) -> tl.tensor:
+    """`rounding.round_in_place`, and the cast. Full precision is left as it is."""
+    if dtype.primitive_bitwidth == 16:
+        spare: tl.constexpr = (1 << (23 - dtype.fp_mantissa_width)) - 1
+        lift = tl.zeros_like(value)
+        if dtype == tl.float16:
+            lift = tl.where(tl.abs(value) < 2.0**-14, tl.where(value < 0, -(2.0**-14), 2.0**-14), 0)
+        bits = ((value + lift).to(tl.uint32, bitcast=True) + (noise & spare) | spare) ^ spare
+        value = tl.where(value == value, bits.to(tl.float32, bitcast=True) - lift, value)
+    return value.to(dtype)
+
+
+@triton.jit
 def _step_elements(
     params: tl.tensor,
     grads: tl.tensor,
@@ -64,23 +91,26 @@ def _step_elements(
     has_velocity: tl.tensor,
     nu: tl.tensor,
     settings: tl.tensor,
+    noise: tl.tensor,
 ) -> None:
     """Algorithms 1-3. All loads come first, so that they are in flight together."""
-    update = tl.load(grads, mask)
-    param = tl.load(params, mask)
-    velocity = tl.load(velocities, mask & has_velocity)
+    stored: tl.constexpr = params.dtype.element_ty
+    update = tl.load(grads, mask).to(nu.dtype)
+    param = tl.load(params, mask).to(nu.dtype)
+    velocity = tl.load(velocities, mask & has_velocity).to(nu.dtype)
     if nu != 1:
         update = _h(update, nu, settings)
     if has_velocity:
         momentum = tl.load(settings + columns.MOMENTUM)
         velocity = velocity * momentum + update
-        tl.store(velocities, velocity, mask)
+        tl.store(velocities, _rounded(velocity, noise >> 16, stored), mask)
         nesterov = tl.load(settings + columns.NESTEROV) != 0
         update = tl.where(nesterov, velocity * momentum + update, velocity)
     weight_decay = tl.load(settings + columns.WEIGHT_DECAY)
     if weight_decay != 0:
         update += param * weight_decay
-    tl.store(params, param - update * tl.load(settings + columns.LR), mask)
+    param -= update * tl.load(settings + columns.LR)
+    tl.store(params, _rounded(param, noise, stored), mask)
 
 
 @triton.jit
@@ -88,6 +118,7 @@ def step_blocks(
     owners: tl.tensor,
     tensors: tl.tensor,
     groups: tl.tensor,
+    seed_offset: tl.tensor,
     dtype: tl.constexpr,
     block_size: tl.constexpr,
 ) -> None:
@@ -106,9 +137,12 @@ def step_blocks(
     is_aligned = (param_address | grad_address | velocity_address) % 16 == 0
 
     lanes = tl.arange(0, block_size)
+    noise = lanes
+    if dtype.primitive_bitwidth == 16:
+        noise = _noise(tl.load(tensor + columns.SEED) + tl.load(seed_offset), start + lanes)
     pointer: tl.constexpr = tl.pointer_type(dtype)
     if is_aligned & (left >= block_size):
-        # The hints allow 16-byte loads. They go on casts of their own, which the other branch
+        # The hints allow 16-byte loads. They go on values of their own, which the other branch
         # does not share.
         _step_elements(
             tl.multiple_of(param_address.to(pointer) + start, 16) + lanes,
@@ -118,6 +152,7 @@ def step_blocks(
             has_velocity,
             nu,
             settings,
+            noise,
         )
     else:
         _step_elements(
@@ -128,6 +163,7 @@ def step_blocks(
             has_velocity,
             nu,
             settings,
+            noise,
         )
 
 
@@ -154,7 +190,7 @@ class Kernel:
             return self._launch(groups, self._uploaded, stream=0)
         with torch.cuda.device(self._device):
             # A graph outlives this object and has not run yet, so it gets copies of its own.
-            uploaded = {} if torch.cuda.is_current_stream_capturing() else self._uploaded
+            uploaded = {} if capture.is_capturing() else self._uploaded
             return self._launch(groups, uploaded, torch.cuda.current_stream().cuda_stream)
 
     def _launch(
@@ -170,7 +206,8 @@ class Kernel:
             columns.settings_row(group, -1.0 if isinstance(group.lr, Tensor) else group.lr)
             for group in groups
         ]
-        settings = on_device("settings", np.array(rows), self._dtype, rows)
+        real = torch.promote_types(self._dtype, torch.float32)
+        settings = on_device("settings", np.array(rows), real, rows)
         for index, group in enumerate(groups):
             if isinstance(group.lr, Tensor):
                 settings[index, columns.LR] = group.lr
@@ -178,6 +215,7 @@ class Kernel:
             on_device("owners", self._owners, torch.int32, None),
             on_device("tensors", self._table, torch.int64, self._table.tobytes()),
             settings,
+            rounding.seed_offset(self._device) if self._dtype in rounding.GRIDS else None,
             DTYPES[self._dtype],
             BLOCK,
             num_warps=WARPS,

@@ -1,21 +1,28 @@
 """NLSGD: groups, state and checkpoints. The arithmetic is in the backends."""
 
-import warnings
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, Self, TypeVar, overload
 
 import torch
 from torch import Tensor
 from torch._compile import _disable_dynamo
-from torch.optim.optimizer import Optimizer, ParamsT
+from torch.optim.optimizer import Optimizer, ParamsT, StateDict
 
 from nlgrad._errors import SettingError
-from nlgrad._rule import DEFAULT_NU, PAPER_PIVOT
+from nlgrad._rule import AUTO_PIVOT, DEFAULT_NU, PAPER_PIVOT
+from nlgrad.torch import capture
 from nlgrad.torch.backends import BACKENDS
+from nlgrad.torch.backward import BackwardSteps, refusal
 from nlgrad.torch.checkpoint import adopt
+from nlgrad.torch.conversion import check_replaceable, convert_group
+from nlgrad.torch.pivot import PivotMeter
 from nlgrad.torch.plan import Stepper
-from nlgrad.torch.settings import Group, check_group, gets_h
+from nlgrad.torch.roles import check_roles
+from nlgrad.torch.settings import PROGRESS, Group, check_group, count_step
+from nlgrad.torch.summary import Summary, summarise
+from nlgrad.torch.work import new_velocity
 
+Backend = Literal["auto", "fused", "reference"]
 Loss = TypeVar("Loss")
 
 
@@ -41,7 +48,8 @@ class NLSGD(Optimizer):
         nu: The power, 0 or more. 1 is plain SGD, and 0 is sign descent.
         nesterov: Whether to use Nesterov's momentum.
         weight_decay: Decoupled decay of every tensor, as in AdamW. It is not SGD's L2 factor.
-        pivot: The gradient size that is left unchanged. 1 is the paper's rule.
+        pivot: The gradient size that is left unchanged. 1 is the paper's rule. ``"auto"``
+            measures it during the first 256 steps, so that ``lr`` means what it does for SGD.
         backend: ``"auto"`` uses a fused kernel for each tensor that allows it, and the reference
             for the rest. ``"fused"`` raises instead. ``"reference"`` uses no kernel.
 
@@ -54,6 +62,9 @@ class NLSGD(Optimizer):
         tensor([[0.8000, 1.0100]])
     """
 
+    _stepper: Stepper | None = None
+    _backward: BackwardSteps | None = None
+
     def __init__(
         self,
         params: ParamsT,
@@ -63,8 +74,8 @@ class NLSGD(Optimizer):
         nu: float = DEFAULT_NU,
         nesterov: bool = False,
         weight_decay: float = 0.0,
-        pivot: float = PAPER_PIVOT,
-        backend: Literal["auto", "fused", "reference"] = "auto",
+        pivot: float | Literal["auto"] = PAPER_PIVOT,
+        backend: Backend = "auto",
     ) -> None:
         if backend not in BACKENDS:
             raise SettingError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}.")
@@ -80,7 +91,31 @@ class NLSGD(Optimizer):
         check_group(defaults)
         super().__init__(params, defaults)
         self.backend = backend
-        self._stepper: Stepper | None = None
+
+    @classmethod
+    def from_sgd(
+        cls, optimizer: torch.optim.SGD, nu: float = DEFAULT_NU, *, backend: Backend = "auto"
+    ) -> Self:
+        """Take over an SGD recipe, learning rate included. Call it before building a scheduler.
+
+        Groups keep their tensors, extra keys and momentum. Each group's L2 factor becomes the
+        decoupled decay ``weight_decay / (1 - momentum)``, and the pivot is ``"auto"``.
+
+        Example:
+            >>> model = torch.nn.Linear(4, 2)
+            >>> sgd = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.5, weight_decay=0.01)
+            >>> NLSGD.from_sgd(sgd).param_groups[0]["weight_decay"]
+            0.02
+        """
+        check_replaceable(optimizer)
+        groups = [convert_group(group) for group in optimizer.param_groups]
+        defaults = convert_group(optimizer.defaults)
+        shared = {key: defaults[key] for key in ("lr", "momentum", "nesterov", "weight_decay")}
+        converted = cls(groups, **shared, nu=nu, pivot=AUTO_PIVOT, backend=backend)
+        for param, state in optimizer.state.items():
+            if (velocity := state.get("momentum_buffer")) is not None:
+                converted.state[param]["momentum_buffer"] = new_velocity(param, velocity)
+        return converted
 
     def add_param_group(self, param_group: Group) -> None:
         """Add a group of tensors, after checking its settings."""
@@ -90,6 +125,38 @@ class NLSGD(Optimizer):
         except SettingError:
             self.param_groups.pop()
             raise
+        param_group.update(PROGRESS | param_group)
+        self._stepper = None
+        if self._backward:
+            self._backward.attach()
+
+    def summary(self) -> Summary:
+        """List which tensors get h, with their pivot and backend. It prints as a table."""
+        return summarise(self.param_groups, self.backend)
+
+    def step_in_backward(self, enabled: bool = True) -> Self:
+        """Update each tensor during ``backward()``, and free its gradient at once.
+
+        The gradients are then never all in memory together. Keep calling ``step()``: it updates
+        nothing, but schedulers expect it, and it raises if gradients were accumulated. Global
+        clipping, loss scaling and several ranks cannot work either. An automatic pivot takes
+        effect one step late, so its first step is SGD's.
+        """
+        if enabled and not self._backward:
+            check_roles(self.param_groups)
+            self._backward = BackwardSteps(self)
+            self.zero_grad()  # or the first pass would add to what is left of the last
+        elif self._backward and not enabled:
+            self._backward.detach()
+            self._backward = None
+        return self
+
+    @property
+    def _step_supports_amp_scaling(self) -> bool:
+        # GradScaler asks this. Given False it unscales before step(), which is the order h needs.
+        if self._backward:
+            raise refusal("GradScaler", "the weights have changed before it can unscale")
+        return False
 
     @overload
     def step(self, closure: None = None) -> None: ...
@@ -109,20 +176,28 @@ class NLSGD(Optimizer):
     @_disable_dynamo
     @torch.no_grad()
     def _update(self) -> None:
-        if self._stepper is None:
-            self._warn_if_all_linear()
-            self._stepper = Stepper()
-        self._stepper.step(self.param_groups, self.state, self.backend)
+        if self._backward:
+            self._backward.acknowledge()
+            return
+        groups = self.param_groups
+        if capture.is_capturing():
+            capture.check_capturable(groups, self.state, has_stepped=self._stepper is not None)
+        else:
+            if self._stepper is None:
+                check_roles(groups)
+                self._stepper = Stepper()
+            meter = PivotMeter(groups)
+            meter.add_all()
+            meter.conclude()
+        assert self._stepper
+        self._stepper.step(groups, self.state, self.backend)
+        count_step(groups)
 
-    def _warn_if_all_linear(self) -> None:
-        groups = [g for g in self.param_groups if g["nu"] != 1 and g["nonlinear"] is None]
-        chosen = (gets_h(g, at) for g in self.param_groups for at in range(len(g["params"])))
-        if groups and not any(chosen):
-            warnings.warn(
-                "NLSGD has no tensor with two or more axes, so nu has no effect and this is plain "
-                'SGD. To give other tensors h, put them in a group with "nonlinear": True.',
-                stacklevel=2,
-            )
+    def state_dict(self) -> StateDict:
+        """The momentum buffers and the groups, which hold the measured pivot."""
+        if self._backward:
+            self._backward.end_pass()
+        return super().state_dict()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "backend": self.backend}
@@ -130,6 +205,7 @@ class NLSGD(Optimizer):
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Both unpickling and load_state_dict end here. Only the second has groups already.
         if hasattr(self, "param_groups"):
+            if self._backward:
+                self._backward.end_pass()
             adopt(state["param_groups"], state["state"], self.param_groups)
         super().__setstate__(state)
-        self._stepper = None

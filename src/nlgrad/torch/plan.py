@@ -8,10 +8,10 @@ import torch
 from numpy.typing import NDArray
 
 from nlgrad._errors import SettingError
-from nlgrad.torch import backends, memory, reference
+from nlgrad.torch import backends, memory, reference, rounding
 from nlgrad.torch.settings import Group, gets_h, tensor_name
-from nlgrad.torch.table import GRAD, MAX_NU, Launch, Table
-from nlgrad.torch.work import State, Work, conform_velocities, gather
+from nlgrad.torch.table import GRAD, MAX_NU, SEED, Launch, Table, tensor_row
+from nlgrad.torch.work import Place, State, Work, conform_velocities, gather
 
 # The reference's temporaries are as large as its batch, in elements. Large batches save launches
 # on an accelerator; on a CPU they would only fall out of the cache.
@@ -29,59 +29,48 @@ class Plan:
 
     def __init__(self, work: Work, backend: str) -> None:
         self._places = work.places()
-        # A tensor that is listed twice is stepped once.
-        first_listing = {
-            id(param): index for index, param in reversed(list(enumerate(work.params)))
-        }
-        members = sorted(index for index in first_listing.values() if work.params[index].numel())
-        self._shared = _sharing_memory(work, members)
-        self.obstacles = {index: self._obstacle(work, index, backend) for index in members}
-        self._by_reference = [index for index in members if self.obstacles[index]]
+        self._obstacles = backends.route(work, backend)
+        self._by_reference = [index for index, obstacle in self._obstacles.items() if obstacle]
         if backend == "fused" and self._by_reference:
             group, position = self._places[self._by_reference[0]]
+            name = tensor_name(work.groups[group], work.first_group + group, position)
             raise SettingError(
-                f'backend="fused" cannot step {tensor_name(work.groups, group, position)}: '
-                f'{self.obstacles[self._by_reference[0]]}. Use backend="auto", which gives such '
-                "tensors to the reference."
+                f'backend="fused" cannot step {name}: {self._obstacles[self._by_reference[0]]}. '
+                'Use backend="auto", which gives such tensors to the reference.'
             )
         by_kind = defaultdict(list)
-        for index in members:
-            if not self.obstacles[index]:
+        for index, obstacle in self._obstacles.items():
+            if not obstacle:
                 param = work.params[index]
                 by_kind[backends.KERNEL_DTYPES[param.dtype], param.device].append(index)
         self._calls = [self._bind(work, indices, *kind) for kind, indices in by_kind.items()]
+        self._needs_seeds = bool(self._by_reference) or any(d.itemsize == 2 for d, _ in by_kind)
+        self._groups, self._positions = np.array(self._places, np.int64).reshape(-1, 2).T
 
     def _gets_h(self, work: Work, index: int) -> bool:
         group, position = self._places[index]
         return gets_h(work.groups[group], position)
-
-    def _obstacle(self, work: Work, index: int, backend: str) -> str | None:
-        if backend == "reference":
-            return "the reference was asked for"
-        if index in self._shared:
-            return "it shares memory with another tensor"
-        if work.settings[self._places[index][0]].nu > MAX_NU and self._gets_h(work, index):
-            return f"the kernels take nu up to {MAX_NU:g}"
-        return backends.obstacle(work.params[index], work.grads[index], work.velocities[index])
 
     def _bind(
         self, work: Work, members: list[int], dtype: torch.dtype, device: torch.device
     ) -> _KernelCall:
         rows = []
         for index in members:
-            param, velocity = work.params[index], work.velocities[index]
-            velocity_address = 0 if velocity is None else velocity.data_ptr()
-            count, group = param.nbytes // dtype.itemsize, self._places[index][0]
-            nonlinear = self._gets_h(work, index)
-            rows.append((param.data_ptr(), 0, velocity_address, count, group, nonlinear, 0))
+            role = self._places[index][0], self._gets_h(work, index)
+            rows.append(tensor_row(work.params[index], work.velocities[index], dtype, *role))
         table = np.array(rows, np.int64)
         return _KernelCall(np.array(members), table, backends.binder(device)(table, dtype, device))
 
     def run(self, work: Work, grad_addresses: list[int]) -> None:
         """Step every tensor once."""
         addresses = np.array(grad_addresses, np.int64)
+        if self._needs_seeds:
+            steps = np.array([group["steps_taken"] for group in work.groups])[self._groups]
+            seeds = rounding.seeds(steps, work.first_group + self._groups, self._positions)
         for call in self._calls:
             call.table[:, GRAD] = addresses[call.members]
+            if self._needs_seeds:
+                call.table[:, SEED] = seeds[call.members]
             call.launch(work.settings)
         for batch in self._reference_batches(work):
             settings = work.settings[self._places[batch[0]][0]]
@@ -90,6 +79,7 @@ class Plan:
                 [work.grads[index] for index in batch],
                 [v for index in batch if (v := work.velocities[index]) is not None],
                 settings if self._gets_h(work, batch[0]) else settings._replace(nu=1.0),
+                seeds[batch].tolist(),
             )
 
     def _reference_batches(self, work: Work) -> list[list[int]]:
@@ -98,7 +88,8 @@ class Plan:
         for index in self._by_reference:
             param = work.params[index]
             # In one foreach call on a GPU, tensors that share memory would race.
-            if index in self._shared or work.grads[index].layout != torch.strided:
+            shares_memory = self._obstacles[index] == backends.SHARES_MEMORY
+            if shares_memory or work.grads[index].layout != torch.strided:
                 batches.append([index])
                 continue
             group = self._places[index][0]
@@ -110,17 +101,6 @@ class Plan:
             batch.append(index)
             latest[kind] = batch, room - param.numel()
         return batches
-
-
-def _sharing_memory(work: Work, members: list[int]) -> set[int]:
-    """The members whose weight or buffer meets another that this step writes."""
-    written = [
-        (index, tensor)
-        for index in members
-        for tensor in (work.params[index], work.velocities[index])
-        if tensor is not None
-    ]
-    return {written[at][0] for at in memory.find_overlaps([tensor for _, tensor in written])}
 
 
 class _Observation:
@@ -144,16 +124,18 @@ class Stepper:
     _layouts: memory.Layouts
     _facts: object = None  # no observation equals this, so the first step makes a plan
 
-    def step(self, groups: list[Group], state: State, backend: str) -> None:
-        """Update every tensor that has a gradient."""
-        work = gather(groups, state)
+    def step(
+        self, groups: list[Group], state: State, backend: str, only: Place | None = None
+    ) -> None:
+        """Update every tensor that has a gradient, or just one."""
+        work = gather(groups, state, only)
         now = _Observation(work, backend)
         if now.facts != self._facts or not self._layouts.describe(now.tensors, now.addresses):
-            conform_velocities(groups, state)
-            work = gather(groups, state)
-            now = _Observation(work, backend)
+            if conform_velocities(work.originals, state):
+                work = gather(groups, state, only)
+                now = _Observation(work, backend)
             layouts = memory.Layouts(now.tensors, now.addresses)
             self._plan, self._layouts, self._facts = Plan(work, backend), layouts, now.facts
         # Raw writes are hidden from autograd, which could then use a changed weight unawares.
-        torch.autograd.graph.increment_version(work.params)
+        torch.autograd.graph.increment_version(work.originals)
         self._plan.run(work, now.grad_addresses)

@@ -6,6 +6,7 @@ It runs on any device, layout and tensor subclass. The foreach operations batch 
 import torch
 from torch import Tensor
 
+from nlgrad.torch import rounding
 from nlgrad.torch.settings import Settings
 
 Tensors = list[Tensor] | tuple[Tensor, ...]
@@ -56,21 +57,33 @@ def apply_rule(params: Tensors, grads: Tensors, velocities: Tensors, settings: S
         torch._foreach_add_(params, updates, alpha=-lr)
 
 
-def step(params: Tensors, grads: Tensors, velocities: Tensors, settings: Settings) -> None:
+def step(
+    params: Tensors, grads: Tensors, velocities: Tensors, settings: Settings, seeds: list[int]
+) -> None:
     """Step tensors of one device and dtype, or a single tensor with a sparse gradient."""
     # Half precision is too coarse for h, so the arithmetic is in float32 at least.
     wide = torch.promote_types(params[0].dtype, torch.float32)
-    stored = [*params, *velocities]
-    working = [tensor.to(wide).resolve_conj().resolve_neg() for tensor in stored]
+    new_params, new_velocities = (
+        [tensor.to(wide).resolve_conj().resolve_neg() for tensor in stored]
+        for stored in (params, velocities)
+    )
     apply_rule(
-        [as_real(tensor) for tensor in working[: len(params)]],
+        [as_real(tensor) for tensor in new_params],
         [as_real(coalesced(grad.to(wide)).resolve_conj()) for grad in grads],
-        [as_real(tensor) for tensor in working[len(params) :]],
+        [as_real(tensor) for tensor in new_velocities],
         settings,
     )
-    for tensor, result in zip(stored, working, strict=True):
-        if result is not tensor:
-            tensor.copy_(result)
+    if wide != params[0].dtype:
+        for index, seed in enumerate(seeds):
+            noise = rounding.noise(as_real(new_params[index]), seed)
+            rounding.round_in_place(as_real(new_params[index]), params[0].dtype, noise)
+            if velocities:
+                rounding.round_in_place(
+                    as_real(new_velocities[index]), params[0].dtype, noise >> 16
+                )
+    for stored, result in zip([*params, *velocities], new_params + new_velocities, strict=True):
+        if result is not stored:
+            stored.copy_(result)
 
 
 def coalesced(grad: Tensor) -> Tensor:

@@ -6,9 +6,13 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from nlgrad._errors import SettingError
-from nlgrad._rule import check_nesterov, checked_number, is_kernel
+from nlgrad._rule import AUTO_PIVOT, check_nesterov, checked_number, is_kernel
 
 Group = dict[str, Any]
+
+# What a group records as it trains. Kept here and not per tensor, it costs no memory, and every
+# kind of checkpoint carries it.
+PROGRESS = {"steps_taken": 0, "pivot_steps": 0, "measured_pivot": None}
 
 
 class Settings(NamedTuple):
@@ -24,7 +28,11 @@ class Settings(NamedTuple):
 
 def check_group(group: Group) -> None:
     """Raise on a bad setting, and turn NumPy scalars into floats that checkpoints can hold."""
-    for name in ("lr", "momentum", "weight_decay", "nu", "pivot"):
+    if isinstance(group["pivot"], str) and group["pivot"].strip().lower() == AUTO_PIVOT:
+        group["pivot"] = AUTO_PIVOT
+    else:
+        group["pivot"] = checked_number("pivot", group["pivot"])
+    for name in ("lr", "momentum", "weight_decay", "nu"):
         number = checked_number(name, group[name])
         # Schedulers fill a tensor lr in place, so it has to stay the same object.
         if not (name == "lr" and isinstance(group[name], Tensor)):
@@ -43,6 +51,9 @@ def check_group(group: Group) -> None:
 def read_settings(group: Group) -> Settings:
     """The group's values now; schedulers may have changed any of them."""
     lr, nu, pivot = group["lr"], group["nu"], group["pivot"]
+    if pivot == AUTO_PIVOT:
+        # Until there is a measurement, the one step known to suit SGD's lr is SGD's own.
+        nu, pivot = (nu, group["measured_pivot"]) if group["measured_pivot"] else (1.0, 1.0)
     if not (0 <= nu < math.inf and 0 < pivot < math.inf):
         check_group(group)
     return Settings(
@@ -55,16 +66,28 @@ def read_settings(group: Group) -> Settings:
     )
 
 
+def is_paused(group: Group) -> bool:
+    """Whether lr is 0, as in the dummy step that distributed checkpointing takes."""
+    lr = group["lr"]
+    return (not isinstance(lr, Tensor) or lr.is_cpu) and bool(lr == 0)
+
+
+def count_step(groups: list[Group]) -> None:
+    """Advance the count that seeds the rounding of half precision."""
+    for group in groups:
+        group["steps_taken"] += not is_paused(group)
+
+
 def gets_h(group: Group, position: int) -> bool:
     """Whether the tensor at this place in the group is stepped through h."""
-    if group["nonlinear"] is not None:
+    if group.get("nonlinear") is not None:
         return bool(group["nonlinear"])
     name = group["param_names"][position] if "param_names" in group else ""
     return is_kernel(group["params"][position].dim(), name)
 
 
-def tensor_name(groups: list[Group], index: int, position: int) -> str:
+def tensor_name(group: Group, index: int, position: int) -> str:
     """The tensor's own name if the optimizer was given names, or else where to find it."""
-    if "param_names" in groups[index]:
-        return str(groups[index]["param_names"][position])
+    if "param_names" in group:
+        return str(group["param_names"][position])
     return f"tensor {position} of group {index}"

@@ -11,10 +11,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+# Numba has no half-precision scalars. Pointers to these integers stand for them, and `load` and
+# `store` convert to and from float32.
+BFLOAT16, FLOAT16 = np.uint16, np.int16
 
 _INT32 = ir.IntType(32)
 Emit = Callable[..., Any]
@@ -148,6 +153,16 @@ def full_like(typing: Any, lanes: Any, scalar: Any) -> Any:
     return lanes(lanes, scalar), emit
 
 
+@intrinsic
+def lane_numbers(typing: Any, integers: Any) -> Any:
+    """0, 1, 2, ... in the type of these integer lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return values[0].type(list(range(integers.width)))
+
+    return integers(integers), emit
+
+
 def _reinterpret(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.bitcast(values[0], context.get_value_type(signature.return_type))
 
@@ -190,29 +205,44 @@ def pointer(typing: Any, address: Any, dtype: Any) -> Any:
     return types.CPointer(dtype.instance_type)(address, dtype), emit
 
 
-def _vector_at(context: Any, builder: Any, values: Any, lanes: Lanes) -> Any:
-    element = builder.gep(values[0], [values[1]])
-    return builder.bitcast(element, context.get_value_type(lanes).as_pointer())
+def _vector_at(builder: Any, start: Any, index: Any, width: int) -> Any:
+    element = builder.gep(start, [index])
+    return builder.bitcast(element, ir.VectorType(element.type.pointee, width).as_pointer())
 
 
 @intrinsic
 def load(typing: Any, start: Any, index: Any, width: Any) -> Any:
     """Read from ``start[index]`` on. ``width`` is a tuple whose length is the number of lanes."""
-    lanes = Lanes(start.dtype, len(width))
+    count = len(width)
+    lanes = Lanes(types.float32 if start.dtype.bitwidth == 16 else start.dtype, count)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_vector_at(context, builder, values, lanes), align=1)
+        stored = builder.load(_vector_at(builder, values[0], values[1], count), align=1)
+        floats, words = context.get_value_type(lanes), ir.VectorType(_INT32, count)
+        if start.dtype == from_dtype(BFLOAT16):
+            return builder.bitcast(builder.shl(builder.zext(stored, words), words(16)), floats)
+        if start.dtype == from_dtype(FLOAT16):
+            halves = ir.VectorType(ir.HalfType(), count)
+            return builder.fpext(builder.bitcast(stored, halves), floats)
+        return stored
 
     return lanes(start, index, width), emit
 
 
 @intrinsic
 def store(typing: Any, start: Any, index: Any, lanes: Any) -> Any:
-    """Write from ``start[index]`` on."""
-    assert start.dtype == lanes.dtype
+    """Write from ``start[index]`` on. Values for half precision must be rounded already."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _vector_at(context, builder, values, lanes), align=1)
+        target, value = _vector_at(builder, values[0], values[1], lanes.width), values[2]
+        if start.dtype == from_dtype(BFLOAT16):
+            words = ir.VectorType(_INT32, lanes.width)
+            upper = builder.lshr(builder.bitcast(value, words), words(16))
+            value = builder.trunc(upper, target.type.pointee)
+        elif start.dtype == from_dtype(FLOAT16):
+            halves = ir.VectorType(ir.HalfType(), lanes.width)
+            value = builder.bitcast(builder.fptrunc(value, halves), target.type.pointee)
+        builder.store(value, target, align=1)
 
     return types.void(start, index, lanes), emit
 

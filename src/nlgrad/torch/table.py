@@ -7,12 +7,14 @@ from functools import lru_cache
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from nlgrad.torch.settings import Settings
 
-# The tensor table is int64, with a row per tensor. VELOCITY is 0 without momentum.
-PARAM, GRAD, VELOCITY, COUNT, GROUP, NONLINEAR, FIRST_BLOCK = range(7)
-TENSOR_COLUMNS = 7
+# The tensor table is int64, with a row per tensor. VELOCITY is 0 without momentum, and SEED
+# serves only the rounding of half precision.
+PARAM, GRAD, VELOCITY, COUNT, GROUP, NONLINEAR, FIRST_BLOCK, SEED = range(8)
+TENSOR_COLUMNS = 8
 
 # The settings table has the dtype of the arithmetic, and a row per group. From NU on, the columns
 # are those of `power_constants`.
@@ -26,9 +28,18 @@ MAX_NU = 4.0
 RESCALE = 64
 
 Table = NDArray[np.int64]
-# A kernel is bound to a table once, and then called at each step, after GRAD has been refilled.
+# A kernel is bound to a table once, and then called at each step, after GRAD and SEED are refilled.
 Launch = Callable[[Sequence[Settings]], None]
 Bind = Callable[[Table, torch.dtype, torch.device], Launch]
+
+
+def tensor_row(
+    param: Tensor, velocity: Tensor | None, dtype: torch.dtype, group: int, nonlinear: bool
+) -> tuple[int, ...]:
+    """One row of the tensor table, for tensors that the kernel sees as ``dtype``."""
+    velocity_address = 0 if velocity is None else velocity.data_ptr()
+    count = param.nbytes // dtype.itemsize
+    return param.data_ptr(), 0, velocity_address, count, group, nonlinear, 0, 0
 
 
 def cut_into_blocks(table: Table, block_size: int) -> NDArray[np.int32]:

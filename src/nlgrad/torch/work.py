@@ -6,44 +6,56 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nlgrad.torch import sharding
 from nlgrad.torch.memory import axis_strides, is_dense
 from nlgrad.torch.settings import Group, Settings, read_settings
 
 State = dict[Tensor, dict[str, Any]]
 
 
+Place = tuple[int, int]  # the index of a group, and a tensor's position there
+
+
 @dataclass
 class Work:
     """The groups of one step, and their tensors that have a gradient."""
 
-    # One entry per group.
+    # One entry per group. `first_group` is the optimizer's index of the first.
     groups: list[Group]
+    first_group: int = 0
     settings: list[Settings] = field(default_factory=list)
     positions: list[list[int]] = field(default_factory=list)
-    # One entry per tensor.
+    # One entry per tensor. Of a DTensor, all but `originals` hold this rank's shard.
+    originals: list[Tensor] = field(default_factory=list)
     params: list[Tensor] = field(default_factory=list)
     grads: list[Tensor] = field(default_factory=list)
     velocities: list[Tensor | None] = field(default_factory=list)
 
-    def places(self) -> list[tuple[int, int]]:
-        """For each tensor, the index of its group and its position there."""
+    def places(self) -> list[Place]:
+        """Where each tensor is in `groups`."""
         return [(group, at) for group, positions in enumerate(self.positions) for at in positions]
 
 
-def gather(groups: list[Group], state: State) -> Work:
-    """Collect the tensors. Those with momentum get a buffer of zeros if they have none."""
-    work = Work(groups)
-    for group in groups:
-        settings, params = read_settings(group), group["params"]
+def gather(groups: list[Group], state: State, only: Place | None = None) -> Work:
+    """Collect all tensors, or just one. Those with momentum get a buffer if they have none."""
+    work = Work(groups) if only is None else Work([groups[only[0]]], only[0])
+    for group in work.groups:
+        settings = read_settings(group)
+        params = group["params"] if only is None else [group["params"][only[1]]]
         grads = [param.grad for param in params]
         positions = [at for at, grad in enumerate(grads) if grad is not None]
         if len(positions) < len(params):
             params, grads = [params[at] for at in positions], [grads[at] for at in positions]
         work.settings.append(settings)
-        work.positions.append(positions)
-        work.params += params
+        work.positions.append(positions if only is None else [only[1]] * len(params))
+        work.originals += params
         work.grads += grads
         work.velocities += _velocities(params, state) if settings.momentum else [None] * len(params)
+    work.params = work.originals
+    if sharding.any_distributed(work.originals):
+        work.grads = list(map(sharding.local_gradient, work.originals))
+        work.params = list(map(sharding.local, work.originals))
+        work.velocities = [v if v is None else sharding.local(v) for v in work.velocities]
     return work
 
 
@@ -74,13 +86,14 @@ def new_velocity(param: Tensor, values: Tensor | None = None) -> Tensor:
         return velocity.copy_(values.to_dense() if values.is_sparse else values)
 
 
-def conform_velocities(groups: list[Group], state: State) -> None:
-    """Let momentum buffers follow weights that were cast, moved or laid out anew."""
-    for group in groups:
-        for param in group["params"]:
-            velocity = state.get(param, {}).get("momentum_buffer")
-            if velocity is not None and not _conforms(velocity, param):
-                state[param]["momentum_buffer"] = new_velocity(param, velocity)
+def conform_velocities(params: list[Tensor], state: State) -> bool:
+    """Let buffers follow weights that were cast, moved or laid out anew. Return whether any did."""
+    changed = False
+    for param in params:
+        velocity = state.get(param, {}).get("momentum_buffer")
+        if velocity is not None and not _conforms(velocity, param):
+            state[param]["momentum_buffer"], changed = new_velocity(param, velocity), True
+    return changed
 
 
 def _conforms(velocity: Tensor, param: Tensor) -> bool:

@@ -1,0 +1,105 @@
+"""Step each tensor inside the backward pass, and free its gradient at once."""
+
+import weakref
+from collections import defaultdict
+from functools import partial
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+from torch._compile import _disable_dynamo
+from torch.utils.hooks import RemovableHandle
+
+from nlgrad.torch import capture, sharding
+from nlgrad.torch.pivot import PivotMeter
+from nlgrad.torch.plan import Stepper
+from nlgrad.torch.settings import count_step
+from nlgrad.torch.work import Place
+
+if TYPE_CHECKING:
+    from nlgrad.torch.optimizer import NLSGD
+
+
+def refusal(what: str, why: str) -> RuntimeError:
+    """The error for something that the step during backward cannot be combined with."""
+    return RuntimeError(
+        f"step_in_backward() cannot be combined with {what}: {why}. Use an ordinary step()."
+    )
+
+
+class BackwardSteps:
+    """The hooks of one optimizer. A pass ends at step(), or when a tensor comes round again."""
+
+    def __init__(self, optimizer: "NLSGD") -> None:
+        self._optimizer = optimizer
+        self._hooks: dict[Tensor, RemovableHandle] = {}
+        self._steppers: dict[Place, Stepper] = defaultdict(Stepper)
+        self._stepped: set[Place] = set()
+        self._passes = 0  # since the last step()
+        _check_alone()
+        self.attach()
+
+    def attach(self) -> None:
+        """Hook every tensor that has no hook yet, frozen ones too, in case they are thawed."""
+        # The garbage collector cannot see through a tensor's hooks, so they hold this weakly.
+        myself = weakref.ref(self)
+        for index, group in enumerate(self._optimizer.param_groups):
+            for position, param in enumerate(group["params"]):
+                if param not in self._hooks and (param.is_floating_point() or param.is_complex()):
+                    hook = partial(_on_gradient, myself, (index, position))
+                    was_trained, param.requires_grad = param.requires_grad, True
+                    self._hooks[param] = param.register_post_accumulate_grad_hook(hook)
+                    param.requires_grad_(was_trained)
+
+    def detach(self) -> None:
+        """Go back to ordinary steps."""
+        self.end_pass()
+        for hook in self._hooks.values():
+            hook.remove()
+
+    def step(self, place: Place) -> None:
+        """Update one tensor, whose gradient has just been completed."""
+        if torch.is_grad_enabled():
+            raise refusal("create_graph=True", "the weights change under the new graph")
+        if capture.is_capturing():
+            raise refusal("CUDA graph capture", "replays would not run its hooks")
+        optimizer = self._optimizer
+        groups = optimizer.param_groups
+        if place in self._stepped:
+            self.end_pass()
+        if not self._stepped:
+            _check_alone()
+            self._meter = PivotMeter(groups)
+            self._passes += 1
+        self._stepped.add(place)
+        self._meter.add(groups[place[0]], place[1])
+        self._steppers[place].step(groups, optimizer.state, optimizer.backend, place)
+        groups[place[0]]["params"][place[1]].grad = None
+
+    def end_pass(self) -> None:
+        """Do the bookkeeping of a step, if a backward pass has taken one."""
+        if self._stepped:
+            self._stepped.clear()
+            self._meter.conclude()
+            count_step(self._optimizer.param_groups)
+
+    def acknowledge(self) -> None:
+        """All that is left for step() to do."""
+        self.end_pass()
+        passes, self._passes = self._passes, 0
+        if passes > 1:
+            why = f"{passes} backward passes came before this step(), and each changed the weights"
+            raise refusal("gradient accumulation", why)
+        if any(param.grad is not None for param in self._hooks):
+            raise refusal("gradients that are set by hand", "only backward() triggers an update")
+
+
+@_disable_dynamo
+def _on_gradient(owner: "weakref.ref[BackwardSteps]", place: Place, param: Tensor) -> None:
+    if (steps := owner()) is not None and param.grad is not None:
+        steps.step(place)
+
+
+def _check_alone() -> None:
+    if sharding.has_other_ranks():
+        raise refusal("several ranks", "h must come after their gradients are averaged")

@@ -1,0 +1,56 @@
+"""Carry a torch.optim.SGD recipe over."""
+
+import gc
+
+from torch.optim import SGD, Optimizer
+
+from nlgrad._errors import SettingError
+from nlgrad._rule import decay_from_l2
+from nlgrad.torch.settings import Group
+
+# Options that NLSGD has no equal of, and options that only choose among SGD's backends.
+_REFUSED = {
+    "dampening": "set it to 0 and multiply lr by 1 - dampening",
+    "maximize": "negate the loss instead",
+    "differentiable": "its step is outside autograd",
+}
+_DROPPED = ("foreach", "fused")
+
+
+def convert_group(group: Group) -> Group:
+    """The NLSGD settings that match SGD's. Keys that SGD does not know are kept."""
+    for option, remedy in _REFUSED.items():
+        # SGD ignores dampening when there is no momentum.
+        if group.get(option) and (option != "dampening" or group["momentum"]):
+            raise SettingError(f"NLSGD cannot carry over {option}={group[option]}; {remedy}.")
+    kept = {key: value for key, value in group.items() if key not in (*_REFUSED, *_DROPPED)}
+    decay = decay_from_l2(float(group["weight_decay"]), float(group["momentum"]))
+    return {**kept, "weight_decay": decay}
+
+
+def check_replaceable(optimizer: Optimizer) -> None:
+    """Raise unless a new optimizer can take this one's place with nothing left behind."""
+    if not isinstance(optimizer, SGD):
+        raise TypeError(
+            f"from_sgd needs a torch.optim.SGD, not {type(optimizer).__name__}. Convert before a "
+            "framework wraps it; other optimizers' learning rates do not carry over."
+        )
+    if hasattr(optimizer.step, "_wrapped_by_lr_sched") or _is_held_by_a_scheduler(optimizer):
+        raise SettingError(
+            "A scheduler is bound to this SGD optimizer, and would go on changing its lr instead "
+            "of the new one's. Call from_sgd first, and build the scheduler on what it returns."
+        )
+    if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
+        raise SettingError(
+            "This SGD optimizer has step hooks, which the new one would not run. Call from_sgd "
+            "first, and register the hooks on what it returns."
+        )
+
+
+def _is_held_by_a_scheduler(optimizer: Optimizer) -> bool:
+    """ReduceLROnPlateau and other libraries' schedulers leave no mark on their optimizer."""
+    holders = gc.get_referrers(optimizer)
+    attributes = [it for it in holders if type(it) is dict and it.get("optimizer") is optimizer]
+    if attributes:
+        holders += gc.get_referrers(*attributes)
+    return any("Scheduler" in kind.__name__ for holder in holders for kind in type(holder).__mro__)

@@ -1,0 +1,127 @@
+"""Put any h in front of any torch.optim optimizer."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+from torch._compile import _disable_dynamo
+from torch.optim import Optimizer
+
+from nlgrad._errors import SettingError
+from nlgrad.torch import reference, sharding
+from nlgrad.torch.nonlinear import Nonlinearity
+from nlgrad.torch.roles import check_roles
+from nlgrad.torch.settings import gets_h
+
+AnyOptimizer = TypeVar("AnyOptimizer", bound=Optimizer)
+
+
+def apply_nonlinearity(optimizer: AnyOptimizer, h: Nonlinearity) -> AnyOptimizer:
+    """Make the optimizer see ``h(g)`` in place of each kernel's gradient, and return it.
+
+    Kernels are chosen as `NLSGD` chooses them, and a group's ``"nonlinear"`` key overrides that.
+    After a step, ``.grad`` holds the gradients themselves again. This works through step hooks,
+    which PyTorch does not save or copy: call it again on a restored optimizer.
+
+    Example:
+        >>> weight = torch.zeros(1, 2, requires_grad=True)
+        >>> optimizer = apply_nonlinearity(torch.optim.SGD([weight], lr=1), torch.sign)
+        >>> weight.grad = torch.tensor([[4.0, -0.01]])
+        >>> optimizer.step()
+        >>> weight.detach()
+        tensor([[-1.,  1.]])
+    """
+    if not hasattr(optimizer, "_optimizer_step_pre_hooks"):
+        raise TypeError(
+            f"apply_nonlinearity needs a torch.optim optimizer, not {type(optimizer).__name__}. "
+            "Call it before a framework wraps the optimizer."
+        )
+    if not callable(h) or not isinstance(h(torch.ones(1, 1)), Tensor):
+        raise TypeError("h must map a tensor to a tensor, as signed_power(0.5) or torch.tanh does.")
+    if any(isinstance(hook, _Swapper) for hook in optimizer._optimizer_step_pre_hooks.values()):
+        raise SettingError("This optimizer already has an h. Compose the two into one function.")
+    swapper = _Swapper(h)
+    optimizer.register_step_pre_hook(swapper)
+    optimizer.register_step_post_hook(swapper.after_step)
+    return optimizer
+
+
+class _Swap(NamedTuple):
+    original: Tensor
+    mapped: Tensor
+    version: int
+
+
+class _Swapper:
+    """Swaps mapped gradients in for the length of a step."""
+
+    def __init__(self, h: Nonlinearity) -> None:
+        self._h = h
+        self._swaps: dict[Tensor, _Swap] = {}
+        self._grad_scale: Tensor | None = None
+        self._has_checked_roles = False
+
+    @_disable_dynamo
+    def __call__(self, optimizer: Any, args: Any, kwargs: Any) -> Any:
+        if not self._has_checked_roles:
+            check_roles(optimizer.param_groups)
+            self._has_checked_roles = True
+        # The first argument is the optimizer.
+        if len(args) > 1 and callable(args[1]):
+            return (args[0], self._around(args[1], optimizer), *args[2:]), kwargs
+        if kwargs.get("closure") is not None:
+            return args, {**kwargs, "closure": self._around(kwargs["closure"], optimizer)}
+        self._swap_in(optimizer)
+        return None
+
+    @_disable_dynamo
+    def after_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        self._swap_out(finished=True)
+        if self._grad_scale is not None:
+            optimizer.grad_scale, self._grad_scale = self._grad_scale, None
+
+    def _around(self, closure: Callable[[], Any], optimizer: Any) -> Callable[[], Any]:
+        def closure_then_h() -> Any:
+            self._swap_out(finished=True)  # L-BFGS calls its closure many times
+            loss = closure()
+            self._swap_in(optimizer)
+            return loss
+
+        return closure_then_h
+
+    @_disable_dynamo
+    @torch.no_grad()
+    def _swap_in(self, optimizer: Any) -> None:
+        # Swaps are still in place if the last step raised, or if step() calls a hooked super().
+        self._swap_out()
+        self._unscale(optimizer)
+        for group in optimizer.param_groups:
+            for position, param in enumerate(group["params"]):
+                if param.grad is not None and param not in self._swaps and gets_h(group, position):
+                    mapped = self._mapped(sharding.reduced_gradient(param))
+                    self._swaps[param] = _Swap(param.grad, mapped, mapped._version)
+                    param.grad = mapped
+
+    def _swap_out(self, finished: bool = False) -> None:
+        for param, swap in self._swaps.items():
+            if param.grad is swap.mapped and (finished or swap.mapped._version == swap.version):
+                param.grad = swap.original
+        self._swaps.clear()
+
+    def _unscale(self, optimizer: Any) -> None:
+        """GradScaler leaves this to a fused optimizer, but h has to come after it."""
+        if (scale := getattr(optimizer, "grad_scale", None)) is not None:
+            for group in optimizer.param_groups:
+                for param in group["params"]:
+                    if param.grad is not None:
+                        sharding.local(param.grad).div_(scale.to(param.device))
+            self._grad_scale, optimizer.grad_scale = scale, None
+
+    def _mapped(self, grad: Tensor) -> Tensor:
+        # A copy keeps the layout, which fused optimizers rely on, and lets h work in place.
+        mapped = reference.coalesced(grad).clone()
+        values = sharding.local(mapped)
+        values = reference.as_real(values.values() if values.is_sparse else values)
+        values.copy_(self._h(values.to(torch.promote_types(values.dtype, torch.float32))))
+        return mapped

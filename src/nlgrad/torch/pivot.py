@@ -1,0 +1,78 @@
+"""Measure the automatic pivot early in training. The rule itself is in `nlgrad._rule`."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nlgrad import _rule
+from nlgrad.torch import memory, reference, sharding
+from nlgrad.torch.settings import Group, gets_h, is_paused
+
+# Gradients are read in pieces, which bounds the temporaries. On a CPU a piece is too short to be
+# split among threads, so replicas get the same sums to the last bit whatever their thread counts.
+_CPU_PIECE, _ACCELERATOR_PIECE = 2**15, 2**22
+
+
+def _is_automatic(group: Group) -> bool:
+    return bool(group["pivot"] == _rule.AUTO_PIVOT and group["nu"] != 1)
+
+
+def _is_due(group: Group) -> bool:
+    return _is_automatic(group) and _rule.is_measuring_step(group["pivot_steps"] + 1)
+
+
+class PivotMeter:
+    """One step's measurement. Groups with the same nu share it, so their kernels count together."""
+
+    def __init__(self, groups: list[Group]) -> None:
+        self._groups = groups
+        # For each nu that is due, partial sums by device and by how their tensors are sharded.
+        self._sums: dict[float, dict[Any, Tensor]] = {g["nu"]: {} for g in groups if _is_due(g)}
+
+    def add_all(self) -> None:
+        """Count every gradient."""
+        for group in self._groups if self._sums else ():
+            for position in range(len(group["params"])):
+                self.add(group, position)
+
+    def add(self, group: Group, position: int) -> None:
+        """Count one tensor's gradient, if it is a kernel's and a measurement is due."""
+        param, sums = group["params"][position], self._sums.get(group["nu"])
+        if sums is None or param.grad is None or not _is_automatic(group):
+            return
+        if gets_h(group, position):
+            found = _sums_of(sharding.local_gradient(param), group["nu"])
+            key = found.device, sharding.spread(param)
+            sums[key] = sums[key] + found if key in sums else found
+
+    def conclude(self) -> None:
+        """Update the pivots. A useless gradient does not count, so the next one is measured."""
+        pivots = {nu: _pivot_from(sums, nu) for nu, sums in self._sums.items()}
+        for group in self._groups:
+            if _is_due(group):
+                if (measured := pivots.get(group["nu"])) is not None:
+                    group["measured_pivot"] = _rule.next_pivot(group["measured_pivot"], measured)
+                    group["pivot_steps"] += 1
+            elif _is_automatic(group) and not is_paused(group):
+                group["pivot_steps"] += 1
+
+
+def _pivot_from(sums: dict[Any, Tensor], nu: float) -> float | None:
+    totals = [sharding.sum_over_shards(part, spread).tolist() for (_, spread), part in sums.items()]
+    return _rule.balanced_pivot(sum(t[0] for t in totals), sum(t[1] for t in totals), nu)
+
+
+def _sums_of(grad: Tensor, nu: float) -> Tensor:
+    """The sums of ``g ** 2`` and of ``h(g) ** 2`` at pivot 1."""
+    grad = reference.coalesced(grad)
+    values = reference.as_real((grad.values() if grad.is_sparse else grad).resolve_conj())
+    if memory.address(values) and memory.is_dense(values):
+        values = values.as_strided([values.numel()], [1])  # in memory order, with no copy
+    total_dtype = torch.float32 if values.is_mps else torch.float64
+    total = torch.zeros(2, dtype=total_dtype, device=values.device)
+    for piece in values.reshape(-1).split(_CPU_PIECE if values.is_cpu else _ACCELERATOR_PIECE):
+        piece = piece.to(torch.promote_types(piece.dtype, torch.float32))
+        pair = piece, reference.h([piece], nu)[0]
+        total += torch.stack([torch.linalg.vector_norm(x, dtype=total_dtype) for x in pair]) ** 2
+    return total

@@ -1,0 +1,68 @@
+"""What the optimizer will do with each tensor, as a table."""
+
+from typing import NamedTuple
+
+import torch
+
+from nlgrad._rule import AUTO_PIVOT, LAST_PIVOT_STEP
+from nlgrad.torch import backends, sharding
+from nlgrad.torch.settings import Group, gets_h, read_settings, tensor_name
+from nlgrad.torch.work import Work
+
+
+class Row(NamedTuple):
+    """One tensor. A linear one has nu 1 and no pivot; nor has one that is yet to be measured."""
+
+    name: str
+    shape: tuple[int, ...]
+    nu: float
+    pivot: float | None
+    backend: str
+    note: str
+
+
+class Summary(list[Row]):
+    """A list of rows that prints as a table."""
+
+    def __repr__(self) -> str:
+        lines = [("tensor", "shape", "h", "pivot", "backend", "")]
+        for name, shape, nu, pivot, backend, note in self:
+            size = " x ".join(map(str, shape)) or "scalar"
+            role = "linear" if nu == 1 else f"nu={nu:g}"
+            lines.append((name, size, role, f"{pivot:.3g}" if pivot else "-", backend, note))
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+@torch.no_grad()
+def summarise(groups: list[Group], backend: str) -> Summary:
+    """Describe every tensor. A gradient that is not there yet is assumed to match its weight."""
+    work = Work(groups, settings=list(map(read_settings, groups)))
+    work.positions = [list(range(len(group["params"]))) for group in groups]
+    work.originals = [param for group in groups for param in group["params"]]
+    work.params = list(map(sharding.local, work.originals))
+    work.grads = [
+        shard if param.grad is None or sharding.is_distributed(param) else param.grad
+        for param, shard in zip(work.originals, work.params, strict=True)
+    ]
+    work.velocities = [None] * len(work.params)
+    obstacles = backends.route(work, backend)
+
+    summary = Summary()
+    for index, (number, position) in enumerate(work.places()):
+        group, param = groups[number], work.originals[index]
+        nu = group["nu"] if gets_h(group, position) else 1.0
+        pivot, notes = (None if nu == 1 else group["pivot"]), []
+        if pivot == AUTO_PIVOT:
+            pivot = group["measured_pivot"]
+            if group["pivot_steps"] < LAST_PIVOT_STEP:
+                notes.append("pivot still being measured")
+        if index not in obstacles or not (param.requires_grad or param.grad is not None):
+            chosen, notes = "none", ["frozen, empty or listed twice"]
+        elif obstacle := obstacles[index]:
+            chosen, notes = "reference", [*notes, obstacle]
+        else:
+            chosen = f"fused ({backends.KERNELS[param.device.type][1]})"
+        name = tensor_name(group, number, position)
+        summary.append(Row(name, tuple(param.shape), nu, pivot, chosen, "; ".join(notes)))
+    return summary
