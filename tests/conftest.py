@@ -2,6 +2,7 @@ import os
 from dataclasses import dataclass
 from importlib.util import find_spec
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -45,6 +46,27 @@ class Backend:
         return NLSGD(params, backend="reference" if self.name == "reference" else kernel, **options)
 
 
+def make_the_interpreter_as_strict_as_a_gpu(monkeypatch):
+    """A GPU faults on a false alignment hint, and its float32 functions flush subnormals."""
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    def check_hint(handle, key, values):
+        if key == "tt.divisibility":
+            assert not (handle.data % values[0]).any(), "misaligned address"
+        handle.attr[key] = values
+
+    def flushed(x):
+        return np.where(abs(x) < 2.0**-126, 0, x) if x.dtype == np.float32 else x
+
+    monkeypatch.setattr(TensorHandle, "set_attr", check_hint)
+    for op in (np.sqrt, np.log2, np.exp2):
+
+        def create(builder, arg, op=op):
+            return builder.unary_op(arg, lambda x: flushed(op(flushed(x))))
+
+        monkeypatch.setattr(InterpreterBuilder, f"create_{op.__name__}", create)
+
+
 @pytest.fixture(params=["reference", "numba", "triton"])
 def backend(request, monkeypatch):
     """Each backend in turn. Without a GPU, Triton's interpreter steps CPU tensors."""
@@ -54,4 +76,5 @@ def backend(request, monkeypatch):
             pytest.skip("Triton is not installed")
         if not HAS_GPU:
             monkeypatch.setitem(backends.KERNELS, "cpu", backends.KERNELS["cuda"])
+            make_the_interpreter_as_strict_as_a_gpu(monkeypatch)
     return Backend(name, "cuda" if HAS_GPU and name != "numba" else "cpu")

@@ -1,13 +1,13 @@
 """The defaults and argument checks that every front end shares. Plain Python."""
 
 import math
-from typing import Any
+from typing import Any, Final
 
 from nlgrad._errors import SettingError
 
 DEFAULT_NU = 0.5
 PAPER_PIVOT = 1.0
-AUTO_PIVOT = "auto"
+AUTO_PIVOT: Final = "auto"
 LAST_PIVOT_STEP = 256
 
 _REMEDIES = {
@@ -19,7 +19,7 @@ _REMEDIES = {
 }
 
 
-def checked_number(name: str, value: Any) -> float:
+def checked_number(name: str, value: Any, remedy: str | None = None) -> float:
     """Return a setting as a plain float, which any checkpoint can hold, or raise."""
     try:
         number = math.nan if isinstance(value, str | bool) else float(value)
@@ -29,16 +29,16 @@ def checked_number(name: str, value: Any) -> float:
     if not 0 <= number < math.inf or (positive and number == 0):
         bound = "above 0" if positive else "of 0 or more"
         raise SettingError(
-            f"{name} must be a finite number {bound}, not {value!r}; {_REMEDIES[name]}."
+            f"{name} must be a finite number {bound}, not {value!r}; {remedy or _REMEDIES[name]}."
         )
     return number
 
 
-def check_nesterov(nesterov: bool, momentum: float) -> None:
+def check_nesterov(nesterov: bool, momentum: float, otherwise: str = "turn Nesterov off") -> None:
     """Raise if Nesterov's form is asked for with no momentum to look ahead along."""
     if nesterov and momentum == 0:
         raise SettingError(
-            "Nesterov needs momentum above 0; set momentum (0.9 is usual) or turn Nesterov off."
+            f"Nesterov needs momentum above 0; set momentum (0.9 is usual) or {otherwise}."
         )
 
 

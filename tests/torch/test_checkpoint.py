@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from oracle import recorded_gradients
+from processes import run_python
 
 from nlgrad.torch import NLSGD
 
@@ -46,6 +47,76 @@ def test_resuming_is_bit_identical(backend):
     assert torch.equal(param, twin)
 
 
+TRAIN_EVERY_DTYPE = """
+import sys, torch
+from nlgrad.torch import NLSGD
+
+DTYPES = [torch.bfloat16, torch.float16, torch.float32, torch.float64, torch.complex64]
+
+def train(start, stop, source, target):
+    saved = {}
+    for backend in ("fused", "reference"):
+        params = [torch.ones(shape, dtype=d, requires_grad=True)
+                  for d in DTYPES for shape in [(9, 11), (5,)]]
+        sgd = torch.optim.SGD(params, lr=0.01, momentum=0.9, weight_decay=1e-3)
+        optimizer = NLSGD.from_sgd(sgd, nu=0.7, backend=backend)
+        if start:
+            weights, state = torch.load(source, weights_only=True)[backend]
+            torch._foreach_copy_([param.data for param in params], weights)
+            optimizer.load_state_dict(state)
+        for step in range(start, stop):
+            generator = torch.Generator().manual_seed(step)
+            for param in params:
+                param.grad = torch.randn(param.shape, dtype=param.dtype, generator=generator)
+            optimizer.step()
+        saved[backend] = [param.data for param in params], optimizer.state_dict()
+    torch.save(saved, target)
+
+for span in sys.argv[2:]:
+    start, stop = map(int, span.split(":"))
+    train(start, stop, f"{sys.argv[1]}/0-{start}.pt", f"{sys.argv[1]}/{start}-{stop}.pt")
+"""
+
+
+def test_resuming_in_a_new_process_is_bit_identical_in_every_dtype(tmp_path):
+    """One stop is while the pivot is being measured, and one after."""
+    run_python(TRAIN_EVERY_DTYPE, tmp_path, "0:5", "0:260", "0:270")
+    run_python(TRAIN_EVERY_DTYPE, tmp_path, "5:270", "260:270")
+    straight, *resumed = (torch.load(tmp_path / f"{start}-270.pt") for start in (0, 5, 260))
+    for run in resumed:
+        for backend, (weights, state) in run.items():
+            torch.testing.assert_close(weights, straight[backend][0], rtol=0, atol=0)
+            assert state["param_groups"] == straight[backend][1]["param_groups"]
+
+
+def test_first_released_format_opens_whole():
+    group = {
+        "lr": 1.0,
+        "momentum": 0.5,
+        "nu": 0.5,
+        "nesterov": False,
+        "weight_decay": 0.0,
+        "pivot": "auto",
+        "nonlinear": None,
+        "steps_taken": 300,
+        "pivot_steps": 300,
+        "measured_pivot": 0.25,
+        "params": [0],
+    }
+    param, optimizer = stepped(nu=1)
+    state = {0: {"momentum_buffer": torch.full((2, 3), 6.0)}}
+    optimizer.load_state_dict({"state": state, "param_groups": [group]})
+    assert optimizer.state_dict()["param_groups"] == [group]
+    optimizer.step()
+    assert (param == -4 - (3 + 1)).all()
+
+
+def test_checkpoint_of_another_optimizer_is_refused():
+    param, optimizer = stepped()
+    with pytest.raises(ValueError, match="neither NLSGD's nor"):
+        optimizer.load_state_dict(torch.optim.AdamW([param]).state_dict())
+
+
 def test_loaded_buffers_are_not_shared_with_the_source():
     (param, source), (_, target) = stepped(), stepped()
     target.load_state_dict(source.state_dict())
@@ -65,9 +136,11 @@ def test_sgd_checkpoint_keeps_our_own_settings():
     param, optimizer = stepped(nu=0.25)
     sgd = torch.optim.SGD([param], lr=0.1, momentum=0.9)
     sgd.step()
+    sgd.param_groups[0]["weight_decay"] = 0.01
     optimizer.load_state_dict(sgd.state_dict())
     optimizer.step()
     assert optimizer.param_groups[0]["nu"] == 0.25
+    assert optimizer.param_groups[0]["weight_decay"] == pytest.approx(0.1)
     assert optimizer.state[param]["momentum_buffer"][0, 0] == pytest.approx(0.9 * 4 + 2**0.5)
 
 
@@ -77,6 +150,17 @@ def test_tensor_lr_stays_the_same_object():
     optimizer.load_state_dict(stepped(lr=torch.tensor(0.25))[1].state_dict())
     assert optimizer.param_groups[0]["lr"] is lr
     assert lr == 0.25
+
+
+def test_groups_that_shared_a_tensor_lr_get_their_own_values():
+    def optimizer(*rates):
+        groups = [{"params": [torch.zeros(1, 1)], "lr": lr} for lr in rates]
+        return NLSGD(groups, lr=1)
+
+    shared = torch.tensor(1.0)
+    target = optimizer(shared, shared)
+    target.load_state_dict(optimizer(0.5, 0.25).state_dict())
+    assert [group["lr"].item() for group in target.param_groups] == [0.5, 0.25]
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])

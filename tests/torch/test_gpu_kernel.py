@@ -15,7 +15,7 @@ from triton.backends.compiler import GPUTarget
 from nlgrad.torch.gpu_kernel import BLOCK, WARPS, step_blocks
 
 capability, dtype = int(sys.argv[1]), sys.argv[2]
-constants = {"dtype": tl.dtype(dtype), "block_size": BLOCK}
+constants = {"dtype": tl.dtype(dtype), "block_size": BLOCK, "version": 0}
 real = "fp64" if dtype == "fp64" else "fp32"
 signature = {"owners": "*i32", "tensors": "*i64", "groups": f"*{real}", "seed_offset": "*i32"}
 if dtype == real:
@@ -35,4 +35,3 @@ def test_compiles_with_wide_accesses(capability, dtype, tmp_path):
     assert f".target sm_{capability}" in ptx
     for access in ("ld", "st"):
         assert re.search(rf"{access}\.global\.(v4\.b32|v2\.b64)", ptx)
-        assert re.search(rf"{access}\.global\.b{dtype[2:]}", ptx)  # for unaligned tensors

@@ -10,7 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nlgrad.torch import NLSGD, memory
+from nlgrad.torch import NLSGD, memory, plan
 
 
 def close(tensor, expected):
@@ -121,6 +121,32 @@ def test_missing_gradient_means_no_update_no_decay_and_no_buffer(backend):
     early.grad, late.grad = None, early.grad
     optimizer.step()
     assert (early.item(), late.item()) == pytest.approx((0.75, 0.75))
+
+
+@pytest.mark.parametrize("momentum", [0, 0.9])
+def test_gradients_that_come_and_go_need_no_new_plan(backend, momentum, monkeypatch):
+    settings = {"lr": 0.1, "momentum": momentum, "weight_decay": 0.5}
+    params = [backend.param(np.ones((50, 50))) for _ in range(4)]
+    expected = [oracle.Oracle(np.ones((50, 50))) for _ in params]
+    optimizer = backend.optimizer([{"params": params[:2]}, {"params": params[2:]}], **settings)
+    for used in ([0, 1, 2, 3], [1, 2], [], [3], [0, 3], [0, 1, 2, 3]):
+        versions = [param._version for param in params]
+        optimizer.zero_grad()
+        for index in used:
+            params[index].grad = torch.full_like(params[index], 4)
+            expected[index].step(np.full((50, 50), 4), **settings)
+        optimizer.step()
+        monkeypatch.setattr(plan, "Plan", None)
+        assert [i for i, param in enumerate(params) if param._version != versions[i]] == used
+    for param, weights in zip(params, expected, strict=True):
+        close(param, weights.weight)
+
+
+def test_lazy_module_that_has_not_run_yet():
+    lazy, param = torch.nn.LazyLinear(2), torch.nn.Parameter(torch.zeros(1, 1))
+    param.grad = torch.full_like(param, 4)
+    NLSGD([*lazy.parameters(), param], lr=1).step()
+    assert param.item() == -2
 
 
 def test_tensor_listed_twice_is_stepped_once(backend):

@@ -50,13 +50,33 @@ def test_refused_group_is_not_added():
     assert len(optimizer.param_groups) == 1
 
 
-def test_bad_nu_set_later_is_refused_before_the_step():
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("nu", -1), ("lr", math.nan), ("momentum", -3), ("weight_decay", math.inf), ("pivot", 0)],
+)
+def test_bad_value_set_later_is_refused_before_the_step(name, value):
     param = kernel()
     optimizer = NLSGD([param], lr=0.1)
-    optimizer.param_groups[0]["nu"] = -1
-    with pytest.raises(ValueError, match="nu must be"):
+    optimizer.param_groups[0][name] = value
+    with pytest.raises(ValueError, match=f"{name} must be"):
         optimizer.step()
     assert param.item() == 0
+
+
+@pytest.mark.parametrize("option", [{"maximize": True}, {"dampening": 0.1}, {"backend": "fused"}])
+def test_group_option_that_would_be_ignored_is_refused(option):
+    with pytest.raises(ValueError, match=f"cannot take {next(iter(option))}"):
+        NLSGD([{"params": [kernel()], **option}], lr=0.1, momentum=0.9)
+
+
+def test_buffer_set_to_none_starts_again_from_zero(backend):
+    param = backend.param([[0.0]], [[1.0]])
+    optimizer = backend.optimizer([param], lr=1, momentum=0.9)
+    optimizer.step()
+    optimizer.state[param]["momentum_buffer"] = None
+    for _ in range(3):
+        optimizer.step()
+    assert param.item() == pytest.approx(-6.61)
 
 
 def test_each_group_has_its_own_settings(backend):

@@ -1,5 +1,6 @@
 """A running trial's progress, on standard error."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -30,7 +31,9 @@ def show_progress(trial: Trial) -> Iterator[None]:
 
     def show_scores(point: Mapping[str, float]) -> None:
         epoch = len(trial.history["valid_accuracy"]) - 1
-        status = f"epoch {epoch}/{trial.epochs}, valid accuracy {point['valid_accuracy']:.2%}"
+        accuracy = point["valid_accuracy"]
+        outcome = "diverged" if math.isnan(accuracy) else f"valid accuracy {accuracy:.2%}"
+        status = f"epoch {epoch}/{trial.epochs}, {outcome}"
         progress.update(task, description=status)
         if progress.disable:
             console.out(f"{label}: {status}", highlight=False)

@@ -40,14 +40,9 @@ class Candidate:
                     f"{self.name} has no {name} setting. Leave it out"
                     + (f", or choose one of: {', '.join(others)}." if others else ".")
                 )
-            try:
-                settings[name] = checked_number(name, value)
-            except SettingError as error:
-                # The general advice is for NL optimizers; this value suits the one in hand.
-                raise SettingError(
-                    f"{error} Leave it out and {self.name} uses {defaults[name]:.3g}."
-                ) from None
-        check_nesterov(self.nesterov, settings.get("momentum", 0.0))
+            remedy = f"leave it out and {self.name} uses {defaults[name]:.3g}"
+            settings[name] = checked_number(name, value, remedy)
+        check_nesterov(self.nesterov, settings.get("momentum", 0.0), "choose nl-sgd or sgd")
         return settings
 
 

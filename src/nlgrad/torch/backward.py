@@ -46,6 +46,11 @@ class BackwardSteps:
         for index, group in enumerate(self._optimizer.param_groups):
             for position, param in enumerate(group["params"]):
                 if param not in self._hooks and (param.is_floating_point() or param.is_complex()):
+                    # Otherwise an optimizer that was replaced would still get the gradient first.
+                    for other in (param._post_accumulate_grad_hooks or {}).values():
+                        if getattr(other, "func", None) is _on_gradient and other.args[0]():
+                            other.args[0]()._hooks.pop(param).remove()
+                            break
                     hook = partial(_on_gradient, myself, (index, position))
                     was_trained, param.requires_grad = param.requires_grad, True
                     self._hooks[param] = param.register_post_accumulate_grad_hook(hook)

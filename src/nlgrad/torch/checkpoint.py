@@ -1,5 +1,6 @@
 """Make loaded groups and state fit for use, where PyTorch's own loading leaves gaps."""
 
+import torch
 from torch import Tensor
 
 from nlgrad._errors import SettingError
@@ -27,7 +28,10 @@ def adopt(groups: list[Group], state: State, live_groups: list[Group]) -> None:
             # PyTorch checks no shapes, and shares with the source whatever needs no cast.
             if (velocity := state.get(param, {}).pop("momentum_buffer", None)) is not None:
                 state[param]["momentum_buffer"] = new_velocity(param, velocity)
+    filled: set[Tensor] = set()
     for group, live in zip(groups, live_groups, strict=True):
-        # A captured graph reads this very tensor.
-        if isinstance(live["lr"], Tensor):
-            group["lr"] = live["lr"].fill_(float(group["lr"]))
+        # A captured graph reads this very tensor. Groups can share it only while they agree.
+        if isinstance(lr := live["lr"], Tensor):
+            loaded = torch.full_like(lr, float(group["lr"]))
+            group["lr"] = loaded if lr in filled and lr != loaded else lr.copy_(loaded)
+            filled.add(lr)

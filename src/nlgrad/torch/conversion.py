@@ -8,22 +8,12 @@ from nlgrad._errors import SettingError
 from nlgrad._rule import decay_from_l2
 from nlgrad.torch.settings import Group
 
-# Options that NLSGD has no equal of, and options that only choose among SGD's backends.
-_REFUSED = {
-    "dampening": "set it to 0 and multiply lr by 1 - dampening",
-    "maximize": "negate the loss instead",
-    "differentiable": "its step is outside autograd",
-}
-_DROPPED = ("foreach", "fused")
-
 
 def convert_group(group: Group) -> Group:
     """The NLSGD settings that match SGD's. Keys that SGD does not know are kept."""
-    for option, remedy in _REFUSED.items():
-        # SGD ignores dampening when there is no momentum.
-        if group.get(option) and (option != "dampening" or group["momentum"]):
-            raise SettingError(f"NLSGD cannot carry over {option}={group[option]}; {remedy}.")
-    kept = {key: value for key, value in group.items() if key not in (*_REFUSED, *_DROPPED)}
+    # Where an option of SGD's is in use it stays, for `check_group` to refuse.
+    unused = [key for key in ("dampening", "maximize", "differentiable") if not group.get(key)]
+    kept = {key: value for key, value in group.items() if key not in (*unused, "foreach", "fused")}
     decay = decay_from_l2(float(group["weight_decay"]), float(group["momentum"]))
     return {**kept, "weight_decay": decay}
 

@@ -2,10 +2,8 @@
 
 import ctypes
 import math
-import zlib
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -171,6 +169,8 @@ def _step_blocks(job: Any, form: Any) -> None:
             return
         row = pointer(job[_OWNERS], np.int32)[block]
         tensor = pointer(job[_TENSORS] + row * TENSOR_COLUMNS * 8, np.int64)
+        if not tensor[columns.GRAD]:
+            continue
         settings = pointer(job[_SETTINGS] + tensor[columns.GROUP] * job[_SETTINGS_ROW_BYTES], real)
         start = (block - tensor[columns.FIRST_BLOCK]) * job[_BLOCK_SIZE]
         stop = min(start + job[_BLOCK_SIZE], tensor[columns.COUNT])
@@ -189,14 +189,12 @@ def _compile(dtype: torch.dtype) -> Any:
     def step(job: Any) -> None:
         _step_blocks(job, (stored, real, (spare, smallest_normal)))
 
-    # Numba's cache goes by name, and notices changes to this file only.
-    modules = simd, columns, rounding
-    sources = b"".join(Path(str(module.__file__)).read_bytes() for module in modules)
-    step.__qualname__ = f"step_{stored.__name__}_{zlib.crc32(sources):08x}"
+    # Numba's cache goes by name.
+    step.__qualname__ = f"step_{stored.__name__}_{columns.source_digest(simd, columns, rounding)}"
     signature = types.void(types.CPointer(types.int64))
     try:
         return cfunc(signature, cache=True)(step).ctypes
-    except (RuntimeError, OSError):  # no folder is writable, or the disk is full
+    except Exception:  # no folder is writable, the disk is full, or the cache is damaged
         return cfunc(signature)(step).ctypes
 
 

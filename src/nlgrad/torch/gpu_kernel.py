@@ -25,6 +25,7 @@ DTYPES = {
     torch.float64: tl.float64,
 }
 BLOCK, WARPS = 2048, 8
+VERSION = columns.source_digest(columns, rounding)
 
 
 @triton.jit
@@ -121,18 +122,19 @@ def step_blocks(
     seed_offset: tl.tensor,
     dtype: tl.constexpr,
     block_size: tl.constexpr,
+    version: tl.constexpr,
 ) -> None:
-    """Each program steps one block of one tensor."""
+    """Each program steps one block of one tensor. `version` is only for the cache key."""
     block = tl.program_id(0)
     tensor = tensors + tl.load(owners + block) * columns.TENSOR_COLUMNS
     settings = groups + tl.load(tensor + columns.GROUP) * columns.SETTINGS_COLUMNS
     nu = tl.where(tl.load(tensor + columns.NONLINEAR) != 0, tl.load(settings + columns.NU), 1.0)
     start = (block - tl.load(tensor + columns.FIRST_BLOCK)) * block_size  # int64, as the table is
-    left = tl.load(tensor + columns.COUNT) - start
 
     param_address = tl.load(tensor + columns.PARAM)
     grad_address = tl.load(tensor + columns.GRAD)
     velocity_address = tl.load(tensor + columns.VELOCITY)
+    left = tl.where(grad_address != 0, tl.load(tensor + columns.COUNT) - start, 0)
     has_velocity = velocity_address != 0
     is_aligned = (param_address | grad_address | velocity_address) % 16 == 0
 
@@ -218,5 +220,6 @@ class Kernel:
             rounding.seed_offset(self._device) if self._dtype in rounding.GRIDS else None,
             DTYPES[self._dtype],
             BLOCK,
+            VERSION,
             num_warps=WARPS,
         )

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 
 from nlgrad._errors import SettingError
 from nlgrad.torch import reference, sharding
-from nlgrad.torch.nonlinear import Nonlinearity
+from nlgrad.torch.nonlinear import Nonlinearity, clip, signed_log, signed_power, soft_clip
 from nlgrad.torch.roles import check_roles
 from nlgrad.torch.settings import gets_h
 
@@ -37,7 +37,7 @@ def apply_nonlinearity(optimizer: AnyOptimizer, h: Nonlinearity) -> AnyOptimizer
             f"apply_nonlinearity needs a torch.optim optimizer, not {type(optimizer).__name__}. "
             "Call it before a framework wraps the optimizer."
         )
-    if not callable(h) or not isinstance(h(torch.ones(1, 1)), Tensor):
+    if not callable(h) or h in (signed_power, clip, soft_clip, signed_log):
         raise TypeError("h must map a tensor to a tensor, as signed_power(0.5) or torch.tanh does.")
     if any(isinstance(hook, _Swapper) for hook in optimizer._optimizer_step_pre_hooks.values()):
         raise SettingError("This optimizer already has an h. Compose the two into one function.")

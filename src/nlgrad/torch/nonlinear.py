@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from numbers import Real
 
 import torch
 from torch import Tensor
@@ -59,7 +60,7 @@ def signed_log(scale: float) -> Nonlinearity:
 
 
 def _checked_size(name: str, value: float) -> float:
-    if isinstance(value, str) or not 0 < value < math.inf:
+    if not isinstance(value, Real) or not 0 < value < math.inf:
         raise SettingError(
             f"{name} must be a finite number above 0, not {value!r}; try a typical gradient's size."
         )

@@ -64,6 +64,8 @@ class Plan:
     def run(self, work: Work, grad_addresses: list[int]) -> None:
         """Step every tensor once."""
         addresses = np.array(grad_addresses, np.int64)
+        if work.idle:
+            addresses[list(work.idle)] = 0
         if self._needs_seeds:
             steps = np.array([group["steps_taken"] for group in work.groups])[self._groups]
             seeds = rounding.seeds(steps, work.first_group + self._groups, self._positions)
@@ -86,6 +88,8 @@ class Plan:
         batches: list[list[int]] = []
         latest: dict[object, tuple[list[int], int]] = {}
         for index in self._by_reference:
+            if index in work.idle:
+                continue
             param = work.params[index]
             # In one foreach call on a GPU, tensors that share memory would race.
             shares_memory = self._obstacles[index] == backends.SHARES_MEMORY
@@ -137,5 +141,5 @@ class Stepper:
             layouts = memory.Layouts(now.tensors, now.addresses)
             self._plan, self._layouts, self._facts = Plan(work, backend), layouts, now.facts
         # Raw writes are hidden from autograd, which could then use a changed weight unawares.
-        torch.autograd.graph.increment_version(work.originals)
+        torch.autograd.graph.increment_version(work.stepped())
         self._plan.run(work, now.grad_addresses)

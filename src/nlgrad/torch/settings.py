@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from nlgrad._errors import SettingError
 from nlgrad._rule import AUTO_PIVOT, check_nesterov, checked_number, is_kernel
@@ -13,6 +14,14 @@ Group = dict[str, Any]
 # What a group records as it trains. Kept here and not per tensor, it costs no memory, and every
 # kind of checkpoint carries it.
 PROGRESS = {"steps_taken": 0, "pivot_steps": 0, "measured_pivot": None}
+
+# A group may hold any extra key, but ignoring one of these would not be what its author meant.
+_UNSUPPORTED = {
+    "dampening": "set it to 0 and multiply lr by 1 - dampening",
+    "maximize": "negate the loss instead",
+    "differentiable": "its step is outside autograd",
+    "backend": "pass it to the optimizer",
+}
 
 
 class Settings(NamedTuple):
@@ -28,6 +37,10 @@ class Settings(NamedTuple):
 
 def check_group(group: Group) -> None:
     """Raise on a bad setting, and turn NumPy scalars into floats that checkpoints can hold."""
+    for option, remedy in _UNSUPPORTED.items():
+        # SGD ignores dampening when there is no momentum.
+        if group.get(option) and (option != "dampening" or group["momentum"]):
+            raise SettingError(f"An NLSGD group cannot take {option}={group[option]!r}; {remedy}.")
     if isinstance(group["pivot"], str) and group["pivot"].strip().lower() == AUTO_PIVOT:
         group["pivot"] = AUTO_PIVOT
     else:
@@ -51,19 +64,18 @@ def check_group(group: Group) -> None:
 def read_settings(group: Group) -> Settings:
     """The group's values now; schedulers may have changed any of them."""
     lr, nu, pivot = group["lr"], group["nu"], group["pivot"]
+    momentum, weight_decay = float(group["momentum"]), float(group["weight_decay"])
     if pivot == AUTO_PIVOT:
         # Until there is a measurement, the one step known to suit SGD's lr is SGD's own.
         nu, pivot = (nu, group["measured_pivot"]) if group["measured_pivot"] else (1.0, 1.0)
-    if not (0 <= nu < math.inf and 0 < pivot < math.inf):
+    if not isinstance(lr, Tensor) or lr.is_cpu:
+        lr = float(lr)
+    on_host = 0.0 if isinstance(lr, Tensor) else lr
+    # A schedule may round to just below 0, so lr need only be finite.
+    is_finite = math.isfinite(momentum + weight_decay + nu + pivot + on_host)
+    if not (is_finite and min(momentum, weight_decay, nu) >= 0 and pivot > 0):
         check_group(group)
-    return Settings(
-        lr if isinstance(lr, Tensor) and not lr.is_cpu else float(lr),
-        float(group["momentum"]),
-        bool(group["nesterov"]),
-        float(group["weight_decay"]),
-        float(nu),
-        float(pivot),
-    )
+    return Settings(lr, momentum, bool(group["nesterov"]), weight_decay, float(nu), float(pivot))
 
 
 def is_paused(group: Group) -> bool:
@@ -83,7 +95,8 @@ def gets_h(group: Group, position: int) -> bool:
     if group.get("nonlinear") is not None:
         return bool(group["nonlinear"])
     name = group["param_names"][position] if "param_names" in group else ""
-    return is_kernel(group["params"][position].dim(), name)
+    param = group["params"][position]
+    return not is_lazy(param) and is_kernel(param.dim(), name)
 
 
 def tensor_name(group: Group, index: int, position: int) -> str:

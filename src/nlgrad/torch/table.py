@@ -1,8 +1,11 @@
 """The tables through which one kernel call reaches every tensor, on a CPU or a GPU."""
 
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import torch
@@ -11,8 +14,8 @@ from torch import Tensor
 
 from nlgrad.torch.settings import Settings
 
-# The tensor table is int64, with a row per tensor. VELOCITY is 0 without momentum, and SEED
-# serves only the rounding of half precision.
+# The tensor table is int64, with a row per tensor. GRAD is 0 for a tensor that is to be
+# skipped, VELOCITY is 0 without momentum, and SEED serves only the rounding of half precision.
 PARAM, GRAD, VELOCITY, COUNT, GROUP, NONLINEAR, FIRST_BLOCK, SEED = range(8)
 TENSOR_COLUMNS = 8
 
@@ -31,6 +34,11 @@ Table = NDArray[np.int64]
 # A kernel is bound to a table once, and then called at each step, after GRAD and SEED are refilled.
 Launch = Callable[[Sequence[Settings]], None]
 Bind = Callable[[Table, torch.dtype, torch.device], Launch]
+
+
+def source_digest(*modules: ModuleType) -> int:
+    """A cache key for these modules: Numba and Triton watch only the kernel's own file."""
+    return zlib.crc32(b"".join(Path(str(module.__file__)).read_bytes() for module in modules))
 
 
 def tensor_row(

@@ -1,7 +1,9 @@
 """Collect what one step needs from an optimizer's groups and state."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from operator import attrgetter
+from types import NoneType
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -15,10 +17,16 @@ State = dict[Tensor, dict[str, Any]]
 
 Place = tuple[int, int]  # the index of a group, and a tensor's position there
 
+_get_grad = attrgetter("grad")
+
 
 @dataclass
 class Work:
-    """The groups of one step, and their tensors that have a gradient."""
+    """The groups of one step, and their tensors.
+
+    A trainable tensor that has no gradient this time is listed all the same, as idle, with a
+    stand-in for one. A model that uses other experts at every step can then keep a single plan.
+    """
 
     # One entry per group. `first_group` is the optimizer's index of the first.
     groups: list[Group]
@@ -30,6 +38,13 @@ class Work:
     params: list[Tensor] = field(default_factory=list)
     grads: list[Tensor] = field(default_factory=list)
     velocities: list[Tensor | None] = field(default_factory=list)
+    idle: set[int] = field(default_factory=set)
+
+    def stepped(self) -> list[Tensor]:
+        """The originals that are not idle."""
+        if not self.idle:
+            return self.originals
+        return [param for index, param in enumerate(self.originals) if index not in self.idle]
 
     def places(self) -> list[Place]:
         """Where each tensor is in `groups`."""
@@ -40,33 +55,52 @@ def gather(groups: list[Group], state: State, only: Place | None = None) -> Work
     """Collect all tensors, or just one. Those with momentum get a buffer if they have none."""
     work = Work(groups) if only is None else Work([groups[only[0]]], only[0])
     for group in work.groups:
-        settings = read_settings(group)
-        params = group["params"] if only is None else [group["params"][only[1]]]
-        grads = [param.grad for param in params]
-        positions = [at for at, grad in enumerate(grads) if grad is not None]
-        if len(positions) < len(params):
-            params, grads = [params[at] for at in positions], [grads[at] for at in positions]
+        settings, params = read_settings(group), group["params"]
+        positions = list(range(len(params)))
+        if only is not None:
+            positions, params = [only[1]], [params[only[1]]]
+        grads = list(map(_get_grad, params))
+        if NoneType in map(type, grads):
+            kept = [
+                index
+                for index, param in enumerate(params)
+                if grads[index] is not None or _may_idle(param, settings, state)
+            ]
+            positions, params, grads = (
+                [row[i] for i in kept] for row in (positions, params, grads)
+            )
+            work.idle.update(len(work.grads) + i for i, grad in enumerate(grads) if grad is None)
         work.settings.append(settings)
-        work.positions.append(positions if only is None else [only[1]] * len(params))
+        work.positions.append(positions)
         work.originals += params
         work.grads += grads
         work.velocities += _velocities(params, state) if settings.momentum else [None] * len(params)
     work.params = work.originals
     if sharding.any_distributed(work.originals):
-        work.grads = list(map(sharding.local_gradient, work.originals))
         work.params = list(map(sharding.local, work.originals))
         work.velocities = [v if v is None else sharding.local(v) for v in work.velocities]
+        for index, param in enumerate(work.originals):
+            if index not in work.idle:
+                work.grads[index] = sharding.local_gradient(param)
+    for index in work.idle:
+        work.grads[index] = work.params[index].detach()
     return work
 
 
+def _may_idle(param: Tensor, settings: Settings, state: State) -> bool:
+    if not param.requires_grad or torch.nn.parameter.is_lazy(param):
+        return False
+    return not settings.momentum or state.get(param, {}).get("momentum_buffer") is not None
+
+
 def _velocities(params: list[Tensor], state: State) -> list[Tensor]:
-    try:
-        return [state[param]["momentum_buffer"] for param in params]
-    except KeyError:
+    velocities = [state[param].get("momentum_buffer") for param in params]
+    if NoneType in map(type, velocities):
         for param in params:
-            if "momentum_buffer" not in state[param]:
+            if state[param].get("momentum_buffer") is None:
                 state[param]["momentum_buffer"] = new_velocity(param)
         return _velocities(params, state)
+    return cast(list[Tensor], velocities)
 
 
 def new_velocity(param: Tensor, values: Tensor | None = None) -> Tensor:
