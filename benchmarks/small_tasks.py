@@ -21,6 +21,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+STEPS = 1200
 MOMENTUM = 0.9
 WARM_UP_SHARE = 0.05
 EVALUATION_BATCH = 128
@@ -182,7 +183,7 @@ class Task:
     batch_size: int
     weight_decay: float = 0.0
     clip_norm: float | None = None
-    steps: int = 1200
+    steps: int = STEPS
 
     def build(self, seed: int) -> nn.Module:
         """Return a newly initialised model."""
