@@ -24,6 +24,7 @@ from rich.console import Console
 from rich.table import Table
 from shapes import SHAPES
 
+from nlgrad._rule import LAST_PIVOT_STEP
 from nlgrad.torch import NLSGD, reference
 from nlgrad.torch.settings import Settings
 
@@ -37,6 +38,7 @@ Check = tuple[str, float, float]  # what is compared, the ratio, and its upper l
 
 FIRST_STEP = """
 import sys, time, torch
+from nlgrad._rule import LAST_PIVOT_STEP
 from nlgrad.torch import NLSGD
 weight = torch.ones(1024, 1024, device=sys.argv[1], requires_grad=True)
 weight.grad = torch.ones_like(weight)
@@ -65,11 +67,19 @@ def whole_model_foreach(params: list[torch.Tensor], wrap: Callable = lambda rule
     return step
 
 
+def settled_from_sgd(params: list[torch.Tensor]) -> NLSGD:
+    """The one-line swap, as it is once the pivot is held."""
+    optimizer = NLSGD.from_sgd(torch.optim.SGD(params, **RECIPE), backend="fused")
+    optimizer.param_groups[0].update(measured_pivot=1e-3, pivot_steps=LAST_PIVOT_STEP)
+    return optimizer
+
+
 def contenders(params: list[torch.Tensor], model: str, with_compile: bool) -> dict[str, Step]:
     steps = {
         f"nu={nu:g}": NLSGD(params, **RECIPE, nu=nu, backend="fused").step
         for nu in (0.5, *(OTHER_NUS if model == "gpt2" else (0.7,)))
     }
+    steps["from_sgd"] = settled_from_sgd(params).step
     steps["SGD fused"] = torch.optim.SGD(params, **RECIPE, fused=True).step
     steps["SGD default"] = torch.optim.SGD(params, **RECIPE).step
     steps["pbsgd"] = pbSGD(params, **RECIPE, gamma=0.7).step
@@ -80,6 +90,12 @@ def contenders(params: list[torch.Tensor], model: str, with_compile: bool) -> di
         compile_whole = partial(torch.compile, dynamic=False, fullgraph=True)
         steps["compiled"] = whole_model_foreach(params, compile_whole)
     return steps
+
+
+def bfloat16_contenders(params: list[torch.Tensor]) -> dict[str, Step]:
+    """Fused SGD is no rival here: on a CPU it skips most bfloat16 elements."""
+    steps = {f"bf16 nu={nu:g}": NLSGD(params, **RECIPE, nu=nu).step for nu in (0.5, 0.7)}
+    return {**steps, "bf16 AdamW fused": torch.optim.AdamW(params, 1e-4, fused=True).step}
 
 
 def time_interleaved(
@@ -119,11 +135,14 @@ def checks(model: str, times: dict[str, float], on_gpu: bool) -> Iterator[Check]
     if "compiled" in times:
         yield versus("nu=0.7", "compiled", 1.0 if on_gpu else 0.5)
     yield versus("nu=0.5", "SGD default", 0.7 if on_gpu else 0.55)
-    yield versus("nu=0.5", "SGD fused", 0.6 if model == "400-small" else 1.0)
+    for ours in ("nu=0.5", "from_sgd"):
+        yield versus(ours, "SGD fused", 0.6 if model == "400-small" else 1.0)
     if model == "gpt2":
         is_wide = on_gpu or torch.backends.cpu.get_cpu_capability() == "AVX512"
         for nu in OTHER_NUS:
             yield versus(f"nu={nu:g}", "SGD fused", 1.0 if is_wide else 1.5)
+        for nu in (0.5, 0.7):
+            yield versus(f"bf16 nu={nu:g}", "bf16 AdamW fused", 1.0)
         if on_gpu:
             yield versus("nu=0.7", "copy", 1 / 0.9)
 
@@ -161,6 +180,9 @@ def main() -> int:
             steps["copy"] = copy_step(params)
         times = time_interleaved(steps, params, args.seconds)
         del steps
+        if model == "gpt2":
+            params = [param.detach().bfloat16().requires_grad_() for param in params]
+            times |= time_interleaved(bfloat16_contenders(params), params, args.seconds / 4)
         weights = sum(param.numel() for param in params)
         console.print(f"\n{model}: {weights:,} weights in {len(params)} tensors; ms a step")
         console.print(", ".join(f"{name} {1e3 * spent:.3g}" for name, spent in times.items()))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from nlgrad import _rule
-from nlgrad.torch.settings import Group
+from nlgrad.torch.settings import Group, is_automatic, is_settling
 
 
 def is_capturing() -> bool:
@@ -19,9 +19,8 @@ def check_capturable(groups: list[Group], state: dict[Tensor, Any], has_stepped:
     """Raise if replays of this step would not do what eager steps do."""
     for group in groups:
         trained = [param for param in group["params"] if param.grad is not None]
-        is_automatic = group["pivot"] == _rule.AUTO_PIVOT and group["nu"] != 1
         lacks_buffer = any("momentum_buffer" not in state.get(param, ()) for param in trained)
-        lacks_pivot = is_automatic and group["measured_pivot"] is None
+        lacks_pivot = is_automatic(group) and group["measured_pivot"] is None
         if not has_stepped or lacks_pivot or (group["momentum"] and lacks_buffer):
             raise RuntimeError(
                 "NLSGD sets up its kernel, buffers and pivot in its first step, which a CUDA graph "
@@ -33,7 +32,7 @@ def check_capturable(groups: list[Group], state: dict[Tensor, Any], has_stepped:
                 "A CUDA graph would freeze this scheduled lr. Build the optimizer with "
                 'lr=torch.tensor(..., device="cuda"), which schedulers fill in place.'
             )
-        if is_automatic and group["pivot_steps"] < _rule.LAST_PIVOT_STEP:
+        if is_settling(group):
             warnings.warn(
                 f"The CUDA graph holds the pivot as it is after {group['pivot_steps']} steps. To "
                 f"let it settle, capture after step {_rule.LAST_PIVOT_STEP}.",

@@ -38,7 +38,8 @@ _PREFETCH_AHEAD = 256  # elements
 _SINGLE_TERMS, _DOUBLE_TERMS = 6, 18
 
 # What the threads share, as one int64 array.
-_NEXT_BLOCK, _BLOCK_COUNT, _BLOCK_SIZE, _OWNERS, _TENSORS, _SETTINGS, _SETTINGS_ROW_BYTES = range(7)
+_TICKET, _BLOCKS_PER_TICKET, _BLOCK_COUNT, _BLOCK_SIZE = range(4)
+_OWNERS, _TENSORS, _SETTINGS, _SETTINGS_ROW_BYTES = range(4, 8)
 
 _inline = njit(
     forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
@@ -160,23 +161,37 @@ def _step_lanes(tensor: Any, settings: Any, start: int, stop: int, width: Any, f
 
 
 @_inline
-def _step_blocks(job: Any, form: Any) -> None:
-    """Take blocks until none is left. Every thread runs this."""
-    real = form[1]
-    while True:
-        block = simd.take_ticket(job)
-        if block >= job[_BLOCK_COUNT]:
-            return
-        row = pointer(job[_OWNERS], np.int32)[block]
-        tensor = pointer(job[_TENSORS] + row * TENSOR_COLUMNS * 8, np.int64)
-        if not tensor[columns.GRAD]:
-            continue
+def _owner(job: Any, block: int) -> Any:
+    """The table row of the tensor that this block belongs to."""
+    row = pointer(job[_OWNERS], np.int32)[block]
+    return pointer(job[_TENSORS] + row * TENSOR_COLUMNS * 8, np.int64)
+
+
+@_inline
+def _step_block(job: Any, block: int, form: Any) -> None:
+    tensor, real = _owner(job, block), form[1]
+    if tensor[columns.GRAD]:
         settings = pointer(job[_SETTINGS] + tensor[columns.GROUP] * job[_SETTINGS_ROW_BYTES], real)
         start = (block - tensor[columns.FIRST_BLOCK]) * job[_BLOCK_SIZE]
         stop = min(start + job[_BLOCK_SIZE], tensor[columns.COUNT])
         tail = stop - stop % len(_WIDE)
         _step_lanes(tensor, settings, start, tail, _WIDE, form)
         _step_lanes(tensor, settings, tail, stop, _SINGLE, form)
+
+
+@_inline
+def _step_blocks(job: Any, form: Any) -> None:
+    """Take blocks until none is left. Every thread runs this."""
+    while True:
+        first = simd.take_ticket(job) * job[_BLOCKS_PER_TICKET]
+        stop = min(first + job[_BLOCKS_PER_TICKET], job[_BLOCK_COUNT])
+        if first >= stop:
+            return
+        for block in range(first, stop):
+            if block + 1 < stop:  # a small tensor is over before the CPU's own prefetching starts
+                for column in (columns.PARAM, columns.GRAD, columns.VELOCITY):
+                    prefetch(pointer(_owner(job, block + 1)[column], np.int64), 0, _WIDE)
+            _step_block(job, block, form)
 
 
 @cache
@@ -221,8 +236,12 @@ class Kernel:
         block_size = min(max(share, 1) * _SHORTEST_BLOCK, _LONGEST_BLOCK)
         # The job points into these arrays, so they are kept.
         self._table, self._owners = table, columns.cut_into_blocks(table, block_size)
-        self._job = (ctypes.c_int64 * 7)(
-            0, len(self._owners), block_size, self._owners.ctypes.data, table.ctypes.data
+        self._job = (ctypes.c_int64 * 8)()
+        self._job[_BLOCK_COUNT], self._job[_BLOCK_SIZE] = len(self._owners), block_size
+        self._job[_OWNERS], self._job[_TENSORS] = self._owners.ctypes.data, table.ctypes.data
+        # Among small tensors only, handing out single blocks would cost as much as stepping them.
+        self._job[_BLOCKS_PER_TICKET] = (
+            16 if table[:, columns.COUNT].max() <= _SHORTEST_BLOCK else 1
         )
         self._groups: Sequence[Settings] = ()
 
@@ -233,7 +252,7 @@ class Kernel:
             self._job[_SETTINGS] = self._settings.ctypes.data
             self._job[_SETTINGS_ROW_BYTES] = self._settings.strides[0]
             self._groups = groups
-        self._job[_NEXT_BLOCK] = 0
+        self._job[_TICKET] = 0
         run_on_threads(self._function, self._job, worthwhile=self._is_large)
 
     def _row(self, group: Settings) -> tuple[float, ...]:

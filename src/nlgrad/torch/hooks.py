@@ -37,7 +37,8 @@ def apply_nonlinearity(optimizer: AnyOptimizer, h: Nonlinearity) -> AnyOptimizer
             f"apply_nonlinearity needs a torch.optim optimizer, not {type(optimizer).__name__}. "
             "Call it before a framework wraps the optimizer."
         )
-    if not callable(h) or h in (signed_power, clip, soft_clip, signed_log):
+    makers: tuple[object, ...] = signed_power, clip, soft_clip, signed_log
+    if not callable(h) or h in makers:
         raise TypeError("h must map a tensor to a tensor, as signed_power(0.5) or torch.tanh does.")
     if any(isinstance(hook, _Swapper) for hook in optimizer._optimizer_step_pre_hooks.values()):
         raise SettingError("This optimizer already has an h. Compose the two into one function.")

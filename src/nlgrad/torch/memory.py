@@ -5,8 +5,12 @@ from contextlib import suppress
 from itertools import compress
 from typing import Any, cast
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+
+Addresses = NDArray[np.int64]
 
 # A subclass can give its operations any meaning, and need not own the memory it describes.
 PLAIN_TYPES = frozenset({Tensor, torch.nn.Parameter})
@@ -20,32 +24,32 @@ def address(tensor: Tensor) -> int:
     return 0
 
 
-def addresses(tensors: Sequence[Tensor]) -> list[int]:
-    """Each tensor's `address`, several times faster if all are ordinary."""
-    if PLAIN_TYPES.issuperset(map(type, tensors)):
-        with suppress(RuntimeError):
-            return list(map(Tensor.data_ptr, tensors))
-    return list(map(address, tensors))
+def addresses(tensors: Sequence[Tensor]) -> Addresses:
+    """Where each tensor says it starts, or 0 if it will not say."""
+    try:
+        return np.fromiter(map(Tensor.data_ptr, tensors), np.int64, len(tensors))
+    except Exception:  # a subclass may raise anything
+        return np.fromiter(map(address, tensors), np.int64, len(tensors))
 
 
 class Layouts:
     """All that a kernel assumes of some tensors, bar their addresses. It keeps no tensor alive."""
 
-    def __init__(self, tensors: Sequence[Tensor], starts: list[int]) -> None:
+    def __init__(self, tensors: Sequence[Tensor], starts: Addresses) -> None:
         self._reachable, reached = _reach(tensors, starts)
         self._check = _layout_check(reached)
 
-    def describe(self, tensors: Sequence[Tensor], starts: list[int]) -> bool:
+    def describe(self, tensors: Sequence[Tensor], starts: Addresses) -> bool:
         """Whether these tensors are laid out as the first ones were."""
         reachable, reached = _reach(tensors, starts)
         return reachable == self._reachable and self._check(*reached)
 
 
-def _reach(tensors: Sequence[Tensor], starts: list[int]) -> tuple[object, Sequence[Tensor]]:
+def _reach(tensors: Sequence[Tensor], starts: Addresses) -> tuple[object, Sequence[Tensor]]:
     """Which tensors have an address, and those tensors."""
-    if all(starts):
+    if np.count_nonzero(starts) == len(starts):
         return len(starts), tensors
-    return list(map(bool, starts)), list(compress(tensors, starts))
+    return (starts != 0).tobytes(), list(compress(tensors, starts))
 
 
 def _layout_check(tensors: Sequence[Tensor]) -> Callable[..., bool]:
@@ -65,7 +69,7 @@ def _layout_check(tensors: Sequence[Tensor]) -> Callable[..., bool]:
 
 
 def _layout(t: Tensor) -> tuple[object, ...]:
-    return t.dtype, t.device, t.shape, t.stride(), t.is_neg(), t.is_conj()
+    return type(t), t.dtype, t.device, t.shape, t.stride(), t.is_neg(), t.is_conj()
 
 
 def axis_strides(tensor: Tensor) -> list[tuple[int, int]]:

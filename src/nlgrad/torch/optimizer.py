@@ -15,7 +15,7 @@ from nlgrad.torch.backends import BACKENDS
 from nlgrad.torch.backward import BackwardSteps, refusal
 from nlgrad.torch.checkpoint import adopt
 from nlgrad.torch.conversion import check_replaceable, convert_group
-from nlgrad.torch.pivot import PivotMeter
+from nlgrad.torch.pivot import measure_pivots
 from nlgrad.torch.plan import Stepper
 from nlgrad.torch.roles import check_roles
 from nlgrad.torch.settings import PROGRESS, Group, check_group, count_step
@@ -186,9 +186,7 @@ class NLSGD(Optimizer):
             if self._stepper is None:
                 check_roles(groups)
                 self._stepper = Stepper()
-            meter = PivotMeter(groups)
-            meter.add_all()
-            meter.conclude()
+            measure_pivots(groups)
         assert self._stepper
         self._stepper.step(groups, self.state, self.backend)
         count_step(groups)

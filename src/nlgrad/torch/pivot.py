@@ -7,19 +7,15 @@ from torch import Tensor
 
 from nlgrad import _rule
 from nlgrad.torch import memory, reference, sharding
-from nlgrad.torch.settings import Group, gets_h, is_paused
+from nlgrad.torch.settings import Group, gets_h, is_automatic, is_paused, is_settling
 
 # Gradients are read in pieces, which bounds the temporaries. On a CPU a piece is too short to be
 # split among threads, so replicas get the same sums to the last bit whatever their thread counts.
 _CPU_PIECE, _ACCELERATOR_PIECE = 2**15, 2**22
 
 
-def _is_automatic(group: Group) -> bool:
-    return bool(group["pivot"] == _rule.AUTO_PIVOT and group["nu"] != 1)
-
-
 def _is_due(group: Group) -> bool:
-    return _is_automatic(group) and _rule.is_measuring_step(group["pivot_steps"] + 1)
+    return is_settling(group) and _rule.is_measuring_step(group["pivot_steps"] + 1)
 
 
 class PivotMeter:
@@ -30,16 +26,10 @@ class PivotMeter:
         # For each nu that is due, partial sums by device and by how their tensors are sharded.
         self._sums: dict[float, dict[Any, Tensor]] = {g["nu"]: {} for g in groups if _is_due(g)}
 
-    def add_all(self) -> None:
-        """Count every gradient."""
-        for group in self._groups if self._sums else ():
-            for position in range(len(group["params"])):
-                self.add(group, position)
-
     def add(self, group: Group, position: int) -> None:
         """Count one tensor's gradient, if it is a kernel's and a measurement is due."""
         param, sums = group["params"][position], self._sums.get(group["nu"])
-        if sums is None or param.grad is None or not _is_automatic(group):
+        if sums is None or param.grad is None or not is_automatic(group):
             return
         if gets_h(group, position):
             found = _sums_of(sharding.local_gradient(param), group["nu"])
@@ -54,8 +44,19 @@ class PivotMeter:
                 if (measured := pivots.get(group["nu"])) is not None:
                     group["measured_pivot"] = _rule.next_pivot(group["measured_pivot"], measured)
                     group["pivot_steps"] += 1
-            elif _is_automatic(group) and not is_paused(group):
+            elif is_settling(group) and not is_paused(group):
                 group["pivot_steps"] += 1
+
+
+def measure_pivots(groups: list[Group]) -> None:
+    """Take one step of the rule, with all gradients at hand."""
+    if not any(map(is_settling, groups)):
+        return
+    meter = PivotMeter(groups)
+    for group in groups if any(map(_is_due, groups)) else ():
+        for position in range(len(group["params"])):
+            meter.add(group, position)
+    meter.conclude()
 
 
 def _pivot_from(sums: dict[Any, Tensor], nu: float) -> float | None:

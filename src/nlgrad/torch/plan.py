@@ -61,16 +61,15 @@ class Plan:
         table = np.array(rows, np.int64)
         return _KernelCall(np.array(members), table, backends.binder(device)(table, dtype, device))
 
-    def run(self, work: Work, grad_addresses: list[int]) -> None:
+    def run(self, work: Work, grad_addresses: memory.Addresses) -> None:
         """Step every tensor once."""
-        addresses = np.array(grad_addresses, np.int64)
         if work.idle:
-            addresses[list(work.idle)] = 0
+            grad_addresses[list(work.idle)] = 0
         if self._needs_seeds:
             steps = np.array([group["steps_taken"] for group in work.groups])[self._groups]
             seeds = rounding.seeds(steps, work.first_group + self._groups, self._positions)
         for call in self._calls:
-            call.table[:, GRAD] = addresses[call.members]
+            call.table[:, GRAD] = grad_addresses[call.members]
             if self._needs_seeds:
                 call.table[:, SEED] = seeds[call.members]
             call.launch(work.settings)
@@ -118,7 +117,7 @@ class _Observation:
             (group["nonlinear"], settings.momentum != 0, settings.nu > MAX_NU)
             for group, settings in zip(work.groups, work.settings, strict=True)
         ]
-        self.facts = backend, groups, work.positions, self.addresses[len(work.grads) :]
+        self.facts = backend, groups, work.positions, self.addresses[len(work.grads) :].tobytes()
 
 
 class Stepper:

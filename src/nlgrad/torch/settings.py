@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 from torch.nn.parameter import is_lazy
 
+from nlgrad import _rule
 from nlgrad._errors import SettingError
 from nlgrad._rule import AUTO_PIVOT, check_nesterov, checked_number, is_kernel
 
@@ -76,6 +77,16 @@ def read_settings(group: Group) -> Settings:
     if not (is_finite and min(momentum, weight_decay, nu) >= 0 and pivot > 0):
         check_group(group)
     return Settings(lr, momentum, bool(group["nesterov"]), weight_decay, float(nu), float(pivot))
+
+
+def is_automatic(group: Group) -> bool:
+    """Whether the group needs a measured pivot."""
+    return bool(group["pivot"] == AUTO_PIVOT and group["nu"] != 1)
+
+
+def is_settling(group: Group) -> bool:
+    """Whether the group's pivot is automatic, and not yet held."""
+    return is_automatic(group) and group["pivot_steps"] < _rule.LAST_PIVOT_STEP
 
 
 def is_paused(group: Group) -> bool:

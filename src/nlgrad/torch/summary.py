@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import torch
 
-from nlgrad._rule import AUTO_PIVOT, LAST_PIVOT_STEP
+from nlgrad._rule import AUTO_PIVOT
 from nlgrad.torch import backends, sharding
-from nlgrad.torch.settings import Group, gets_h, read_settings, tensor_name
+from nlgrad.torch.settings import Group, gets_h, is_settling, read_settings, tensor_name
 from nlgrad.torch.work import Work
 
 
@@ -38,7 +38,7 @@ class Summary(list[Row]):
 def summarise(groups: list[Group], backend: str) -> Summary:
     """Describe every tensor. A gradient that is not there yet is assumed to match its weight."""
     work = Work(groups, settings=list(map(read_settings, groups)))
-    work.positions = [list(range(len(group["params"]))) for group in groups]
+    work.positions = [range(len(group["params"])) for group in groups]
     work.originals = [param for group in groups for param in group["params"]]
     work.params = list(map(sharding.local, work.originals))
     work.grads = [
@@ -55,7 +55,7 @@ def summarise(groups: list[Group], backend: str) -> Summary:
         pivot, notes = (None if nu == 1 else group["pivot"]), []
         if pivot == AUTO_PIVOT:
             pivot = group["measured_pivot"]
-            if group["pivot_steps"] < LAST_PIVOT_STEP:
+            if is_settling(group):
                 notes.append("pivot still being measured")
         if index not in obstacles or not (param.requires_grad or param.grad is not None):
             chosen, notes = "none", ["frozen, empty or listed twice"]

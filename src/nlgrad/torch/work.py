@@ -1,8 +1,9 @@
 """Collect what one step needs from an optimizer's groups and state."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
-from types import NoneType
+from itertools import repeat
+from operator import attrgetter, is_
 from typing import Any, cast
 
 import torch
@@ -32,7 +33,7 @@ class Work:
     groups: list[Group]
     first_group: int = 0
     settings: list[Settings] = field(default_factory=list)
-    positions: list[list[int]] = field(default_factory=list)
+    positions: list[Sequence[int]] = field(default_factory=list)
     # One entry per tensor. Of a DTensor, all but `originals` hold this rank's shard.
     originals: list[Tensor] = field(default_factory=list)
     params: list[Tensor] = field(default_factory=list)
@@ -56,19 +57,19 @@ def gather(groups: list[Group], state: State, only: Place | None = None) -> Work
     work = Work(groups) if only is None else Work([groups[only[0]]], only[0])
     for group in work.groups:
         settings, params = read_settings(group), group["params"]
-        positions = list(range(len(params)))
+        positions: Sequence[int] = range(len(params))
         if only is not None:
             positions, params = [only[1]], [params[only[1]]]
         grads = list(map(_get_grad, params))
-        if NoneType in map(type, grads):
+        if _any_none(grads):
             kept = [
                 index
                 for index, param in enumerate(params)
                 if grads[index] is not None or _may_idle(param, settings, state)
             ]
-            positions, params, grads = (
-                [row[i] for i in kept] for row in (positions, params, grads)
-            )
+            if len(kept) < len(params):
+                positions = [positions[index] for index in kept]
+                params, grads = [params[index] for index in kept], [grads[index] for index in kept]
             work.idle.update(len(work.grads) + i for i, grad in enumerate(grads) if grad is None)
         work.settings.append(settings)
         work.positions.append(positions)
@@ -87,6 +88,10 @@ def gather(groups: list[Group], state: State, only: Place | None = None) -> Work
     return work
 
 
+def _any_none(tensors: list[Tensor | None]) -> bool:
+    return any(map(is_, tensors, repeat(None)))  # `in` would call each tensor's __eq__
+
+
 def _may_idle(param: Tensor, settings: Settings, state: State) -> bool:
     if not param.requires_grad or torch.nn.parameter.is_lazy(param):
         return False
@@ -94,8 +99,11 @@ def _may_idle(param: Tensor, settings: Settings, state: State) -> bool:
 
 
 def _velocities(params: list[Tensor], state: State) -> list[Tensor]:
-    velocities = [state[param].get("momentum_buffer") for param in params]
-    if NoneType in map(type, velocities):
+    # Hashing a tensor runs Python code. Often the state is in the group's order, and needs none.
+    in_order = len(state) == len(params) and all(map(is_, state, params))
+    entries = state.values() if in_order else map(state.__getitem__, params)
+    velocities = [entry.get("momentum_buffer") for entry in entries]
+    if _any_none(velocities):
         for param in params:
             if state[param].get("momentum_buffer") is None:
                 state[param]["momentum_buffer"] = new_velocity(param)
