@@ -6,6 +6,7 @@ try:
     from nlgrad.torch.hooks import apply_nonlinearity
     from nlgrad.torch.nonlinear import check_nonlinearity, clip, signed_log, signed_power, soft_clip
     from nlgrad.torch.optimizer import NLSGD
+    from nlgrad.torch.tied import sum_tied_gradient_in_place
 except ModuleNotFoundError:
     require_extras("torch")
     raise
@@ -18,4 +19,5 @@ __all__ = [
     "signed_log",
     "signed_power",
     "soft_clip",
+    "sum_tied_gradient_in_place",
 ]

@@ -13,7 +13,7 @@ from torch.utils.hooks import RemovableHandle
 from nlgrad.torch import capture, sharding
 from nlgrad.torch.pivot import PivotMeter
 from nlgrad.torch.plan import Stepper
-from nlgrad.torch.settings import count_step
+from nlgrad.torch.settings import count_step, is_paused
 from nlgrad.torch.work import Place
 
 if TYPE_CHECKING:
@@ -88,15 +88,19 @@ class BackwardSteps:
             self._meter.conclude()
             count_step(self._optimizer.param_groups)
 
-    def acknowledge(self) -> None:
-        """All that is left for step() to do."""
+    def acknowledge(self) -> bool:
+        """Stand in for step(). Return False if an ordinary step is needed after all."""
         self.end_pass()
         passes, self._passes = self._passes, 0
         if passes > 1:
             why = f"{passes} backward passes came before this step(), and each changed the weights"
             raise refusal("gradient accumulation", why)
-        if any(param.grad is not None for param in self._hooks):
-            raise refusal("gradients that are set by hand", "only backward() triggers an update")
+        if all(param.grad is None for param in self._hooks):
+            return True
+        # Distributed checkpointing creates state by a step with zero gradients and lr 0.
+        if all(map(is_paused, self._optimizer.param_groups)):
+            return False
+        raise refusal("gradients that are set by hand", "only backward() triggers an update")
 
 
 @_disable_dynamo

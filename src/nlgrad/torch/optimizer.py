@@ -140,7 +140,8 @@ class NLSGD(Optimizer):
         The gradients are then never all in memory together. Keep calling ``step()``: it updates
         nothing, but schedulers expect it, and it raises if gradients were accumulated. Global
         clipping, loss scaling and several ranks cannot work either. An automatic pivot takes
-        effect one step late, so its first step is SGD's.
+        effect one step late, so its first step is SGD's. If the model ties its embedding to its
+        output layer, call `sum_tied_gradient_in_place` too.
         """
         if enabled and not self._backward:
             check_roles(self.param_groups)
@@ -176,8 +177,7 @@ class NLSGD(Optimizer):
     @_disable_dynamo
     @torch.no_grad()
     def _update(self) -> None:
-        if self._backward:
-            self._backward.acknowledge()
+        if self._backward and self._backward.acknowledge():
             return
         groups = self.param_groups
         if capture.is_capturing():

@@ -1,5 +1,6 @@
 """Measure the automatic pivot early in training. The rule itself is in `nlgrad._rule`."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -72,8 +73,12 @@ def _sums_of(grad: Tensor, nu: float) -> Tensor:
         values = values.as_strided([values.numel()], [1])  # in memory order, with no copy
     total_dtype = torch.float32 if values.is_mps else torch.float64
     total = torch.zeros(2, dtype=total_dtype, device=values.device)
+    norm = partial(torch.linalg.vector_norm, dtype=total_dtype)
     for piece in values.reshape(-1).split(_CPU_PIECE if values.is_cpu else _ACCELERATOR_PIECE):
-        piece = piece.to(torch.promote_types(piece.dtype, torch.float32))
-        pair = piece, reference.h([piece], nu)[0]
-        total += torch.stack([torch.linalg.vector_norm(x, dtype=total_dtype) for x in pair]) ** 2
+        total[0] += norm(piece) ** 2
+        if nu == 0.5:  # the default needs no temporary
+            total[1] += norm(piece, 1)
+        else:
+            wide = piece.to(torch.promote_types(piece.dtype, torch.float32))
+            total[1] += norm(reference.h([wide], nu)[0]) ** 2
     return total
