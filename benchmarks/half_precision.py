@@ -64,7 +64,7 @@ def final_loss(method: str, lr: float, seed: int, data_dir: Path) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data-dir", type=Path, required=True)
-    parser.add_argument("--lr", type=float, nargs="+", default=[0.25, 0.002])
+    parser.add_argument("--lr", type=float, nargs="+", default=[0.125, 0.004])
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     torch.set_num_threads(1)
