@@ -58,8 +58,9 @@ def wrap(model, stack):
 
 
 def train(model, optimizer, steps):
+    rank = dist.get_rank() if dist.is_initialized() else 0
     for step in steps:
-        loss_of(model, batch(step, dist.get_rank())).backward()
+        loss_of(model, batch(step, rank)).backward()
         optimizer.step()
         optimizer.zero_grad()
 
@@ -177,8 +178,10 @@ def test_summary_gives_whole_shapes_and_this_ranks_backend(ranks):
 
 def train_with_checkpoint(stack, momentum, dtype, stop, options, save=None, load=None):
     """Train to `stop`, or load that point. Then go on, past the next measurement if one is due."""
-    model = wrap(build_model(dtype), stack)
+    is_alone = stack == "in backward"
+    model = build_model(dtype) if is_alone else wrap(build_model(dtype), stack)
     optimizer = build_optimizer(model.named_parameters(), "auto", momentum=momentum)
+    optimizer.step_in_backward(is_alone)
     if not load:
         # Real gradients cost collectives, so only the last few steps have them.
         for _ in range(stop - 3):
@@ -311,3 +314,12 @@ def ask_for_step_in_backward():
 def test_step_in_backward_refuses_several_ranks(ranks):
     for outcome in ranks.run(ask_for_step_in_backward):
         assert "cannot be combined with several ranks" in outcome
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+@pytest.mark.parametrize("momentum", [0.0, MOMENTUM])
+def test_one_process_checkpoints_with_the_step_in_backward(tmp_path, momentum):
+    case = "in backward", momentum, torch.float32, 3, None
+    expected = train_with_checkpoint(*case)
+    np.testing.assert_equal(train_with_checkpoint(*case, save=tmp_path), expected)
+    np.testing.assert_equal(train_with_checkpoint(*case, load=tmp_path), expected)
