@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from nlgrad.torch import NLSGD
+from nlgrad.torch import NLSGD, apply_nonlinearity
 
 RECIPE = {"lr": 0.05, "momentum": 0.9, "nesterov": True, "weight_decay": 0.1, "nu": 0.7}
 
@@ -139,6 +139,28 @@ def test_newer_optimizer_takes_the_tensors_over():
     (4 * param).sum().backward()
     assert param.item() == -2
     assert [it.state_dict()["param_groups"][0]["steps_taken"] for it in (old, new)] == [0, 1]
+
+
+def test_dropped_optimizer_stops_at_once_and_a_kept_one_is_reported():
+    param = torch.nn.Parameter(torch.zeros(1, 1))
+    old, new = NLSGD([param], lr=100).step_in_backward(), NLSGD([param], lr=1)
+    with pytest.raises(RuntimeError, match="Another optimizer"):
+        new.step()
+    del old
+    (4 * param).sum().backward()
+    new.step()
+    assert param.item() == -2
+
+
+def test_another_h_is_refused_in_either_order():
+    model = tied_model()
+    with pytest.raises(RuntimeError, match="apply_nonlinearity"):
+        apply_nonlinearity(NLSGD(model.parameters(), lr=1), torch.tanh).step_in_backward()
+    optimizer = NLSGD(model.parameters(), lr=1).step_in_backward()
+    apply_nonlinearity(optimizer, torch.tanh)
+    with pytest.raises(RuntimeError, match="apply_nonlinearity"):
+        loss_of(model).backward()
+    assert_same(model, tied_model())
 
 
 def test_refusals():

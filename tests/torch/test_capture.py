@@ -32,6 +32,27 @@ def test_capture_that_would_replay_wrongly_is_refused(options, grad, before, mes
         optimizer.step()
 
 
+@pytest.mark.parametrize("lr", [0.1, torch.tensor(0.1)])
+def test_plateau_scheduler_with_an_lr_on_the_host_is_refused(lr, monkeypatch):
+    scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(NLSGD([with_gradient(4)], lr=lr))
+    scheduler.optimizer.step()
+    monkeypatch.setattr(capture, "is_capturing", lambda: True)
+    with pytest.raises(RuntimeError, match="freeze"):
+        scheduler.optimizer.step()
+
+
+def test_group_without_trained_kernels_needs_no_pivot(monkeypatch):
+    bias = torch.nn.Parameter(torch.zeros(1))
+    bias.grad = torch.ones(1)
+    optimizer = NLSGD([bias, torch.zeros(1, 1)], lr=1, pivot="auto")
+    optimizer.step()
+    monkeypatch.setattr(capture, "is_capturing", lambda: True)
+    with pytest.warns(UserWarning, match="on the CPU"):
+        optimizer.step()
+    assert bias.item() == -2
+
+
+@pytest.mark.filterwarnings("ignore:Replays will not step")
 def test_capture_holds_an_unsettled_pivot_and_says_so(monkeypatch):
     param = with_gradient(4)
     optimizer = NLSGD([param], lr=1, pivot="auto")

@@ -101,6 +101,7 @@ def test_first_released_format_opens_whole():
         "steps_taken": 300,
         "pivot_steps": 300,
         "measured_pivot": 0.25,
+        "decay_momentum": 0.5,
         "params": [0],
     }
     param, optimizer = stepped(nu=1)
@@ -115,6 +116,16 @@ def test_checkpoint_of_another_optimizer_is_refused():
     param, optimizer = stepped()
     with pytest.raises(ValueError, match="neither NLSGD's nor"):
         optimizer.load_state_dict(torch.optim.AdamW([param]).state_dict())
+
+
+def test_checkpoint_of_any_backend_loads_on_a_cpu(backend):
+    param = backend.param(np.zeros((2, 3)), np.full((2, 3), 4.0))
+    source = backend.optimizer([param], lr=backend.tensor(1.0), momentum=0.5)
+    source.step()
+    on_cpu, target = stepped(lr=0)
+    target.load_state_dict(through_a_file(source.state_dict()))
+    target.step()
+    torch.testing.assert_close(on_cpu, torch.full((2, 3), -3.0))
 
 
 def test_loaded_buffers_are_not_shared_with_the_source():

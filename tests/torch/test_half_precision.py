@@ -132,6 +132,22 @@ def test_float32_gradient_for_a_half_weight(dtype):
     assert doubles(param).mean() == pytest.approx(-1e-5, rel=1e-3)
 
 
+def test_sparse_gradient_moves_only_its_rows(dtype):
+    table = torch.nn.Embedding.from_pretrained(torch.ones(3, 4096, dtype=dtype), False, sparse=True)
+    optimizer = NLSGD(table.parameters(), lr=1e-4)
+    table(torch.ones(4, dtype=torch.long)).sum().backward()
+    for _ in range(50):
+        optimizer.step()
+    assert doubles(table.weight).mean(1) == pytest.approx([1, 0.99, 1], abs=4e-4)
+
+
+def test_seed_offset_reaches_the_backends_that_can_be_captured(backend, dtype, monkeypatch):
+    plain, _ = after_steps(backend, dtype, 1.0, 1.0, steps=1, lr=2e-4)
+    monkeypatch.setattr(rounding, "seed_offset", lambda device: backend.tensor(7, torch.int32))
+    shifted, _ = after_steps(backend, dtype, 1.0, 1.0, steps=1, lr=2e-4)
+    assert torch.equal(plain, shifted) == (backend.name == "numba")
+
+
 def test_seed_offset_moves_only_under_capture(dtype, monkeypatch):
     cpu, like = torch.device("cpu"), torch.zeros(64, dtype=dtype)
     eager = rounding.noise(like, seed=1)

@@ -59,6 +59,8 @@ def test_bad_argument(make, value):
         signed_power(0.99),
         clip(1e-8),
         torch.asinh,
+        lambda g: g.sign() * torch.log(1 + g.abs()),
+        lambda g: 2 * g.sigmoid() - 1,
         lambda g: torch.tanh(g.float()),
         torch.Tensor.tanh_,
     ],
@@ -183,6 +185,7 @@ def test_h_is_applied_once_under_a_subclass_and_after_a_failed_step():
             if self.failures:
                 self.failures -= 1
                 raise MemoryError
+            param.grad = param.grad.clone()
             return super().step(closure)
 
     param = torch.nn.Parameter(torch.zeros(1, 1))
@@ -192,7 +195,7 @@ def test_h_is_applied_once_under_a_subclass_and_after_a_failed_step():
     with pytest.raises(MemoryError):
         optimizer.step()
     optimizer.step()
-    assert (param.item(), param.grad.item()) == (-4, 16)
+    assert param.item() == -4
 
 
 def test_misuse():

@@ -9,7 +9,7 @@ import torch
 from oracle import Oracle
 from torch.optim.lr_scheduler import OneCycleLR, StepLR
 
-from nlgrad.torch import NLSGD, backends
+from nlgrad.torch import NLSGD, backends, work
 
 
 def kernel():
@@ -161,6 +161,18 @@ def test_tensor_lr_is_read_at_every_step(backend):
     lr.zero_()
     optimizer.step()
     assert param.item() == pytest.approx(-3)
+
+
+def test_lr_that_stays_on_the_device(backend, monkeypatch):
+    """A CPU tensor lr becomes a float, so this hands the backends a tensor as a GPU would."""
+    param, lr = backend.param([[0.0]], [[4.0]]), backend.tensor([1.0])
+    read = work.read_settings
+    monkeypatch.setattr(work, "read_settings", lambda group: read(group)._replace(lr=lr))
+    optimizer = backend.optimizer([param], lr=99)
+    for value in (1.0, 0.25, 0.0):
+        lr.fill_(value)
+        optimizer.step()
+    assert param.item() == pytest.approx(-2.5)
 
 
 @pytest.mark.parametrize(("momentum", "buffers"), [(0, 0), (0.9, 1)])

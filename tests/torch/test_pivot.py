@@ -163,6 +163,19 @@ def test_converted_decay_shrinks_weights_as_fast_as_l2_did():
     assert params[0].item() == pytest.approx(params[1].item(), rel=0.01)
 
 
+def test_converted_decay_follows_a_momentum_schedule():
+    params = [torch.nn.Parameter(torch.ones(1, 1)) for _ in range(2)]
+    old, sgd = (SGD([param], lr=0.1, weight_decay=2e-3) for param in params)
+    for param, optimizer in zip(params, [NLSGD.from_sgd(old), sgd], strict=True):
+        scheduler = lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=1000)
+        param.grad = torch.zeros(1, 1)
+        for _ in range(999):
+            optimizer.step()
+            scheduler.step()
+    assert params[1].item() < 0.5
+    assert params[0].item() == pytest.approx(params[1].item(), rel=0.02)
+
+
 def test_from_sgd_keeps_the_momentum_built_up_so_far():
     param = torch.nn.Parameter(torch.zeros(1, 1))
     param.grad = torch.full((1, 1), 4.0)
@@ -203,6 +216,18 @@ def test_from_sgd_refuses_hooks_and_other_optimizers():
         NLSGD.from_sgd(sgd)
     with pytest.raises(TypeError, match="not AdamW"):
         NLSGD.from_sgd(AdamW([torch.zeros(1, 1)]))
+
+
+def test_from_sgd_refuses_a_subclass_with_its_own_rule():
+    class Renamed(SGD):
+        pass
+
+    class Lars(SGD):
+        def step(self): ...
+
+    assert NLSGD.from_sgd(Renamed([torch.zeros(1, 1)], lr=0.5)).defaults["lr"] == 0.5
+    with pytest.raises(TypeError, match="not Lars"):
+        NLSGD.from_sgd(Lars([torch.zeros(1, 1)]))
 
 
 def test_summary():

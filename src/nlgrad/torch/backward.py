@@ -3,17 +3,19 @@
 import weakref
 from collections import defaultdict
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor
 from torch._compile import _disable_dynamo
+from torch.nn.parameter import is_lazy
 from torch.utils.hooks import RemovableHandle
 
 from nlgrad.torch import capture, sharding
+from nlgrad.torch.hooks import has_nonlinearity
 from nlgrad.torch.pivot import PivotMeter
 from nlgrad.torch.plan import Stepper
-from nlgrad.torch.settings import count_step, is_paused
+from nlgrad.torch.settings import Group, count_step, is_paused
 from nlgrad.torch.work import Place
 
 if TYPE_CHECKING:
@@ -31,12 +33,13 @@ class BackwardSteps:
     """The hooks of one optimizer. A pass ends at step(), or when a tensor comes round again."""
 
     def __init__(self, optimizer: "NLSGD") -> None:
-        self._optimizer = optimizer
+        # Held weakly, so that an optimizer stops stepping the moment that it is dropped.
+        self._optimizer: NLSGD = weakref.proxy(optimizer)
         self._hooks: dict[Tensor, RemovableHandle] = {}
         self._steppers: dict[Place, Stepper] = defaultdict(Stepper)
         self._stepped: set[Place] = set()
         self._passes = 0  # since the last step()
-        _check_alone()
+        _check_combinable(optimizer)
         self.attach()
 
     def attach(self) -> None:
@@ -45,12 +48,11 @@ class BackwardSteps:
         myself = weakref.ref(self)
         for index, group in enumerate(self._optimizer.param_groups):
             for position, param in enumerate(group["params"]):
+                if is_lazy(param):
+                    raise refusal("a lazy module that has not run", "its tensors do not exist yet")
                 if param not in self._hooks and (param.is_floating_point() or param.is_complex()):
-                    # Otherwise an optimizer that was replaced would still get the gradient first.
-                    for other in (param._post_accumulate_grad_hooks or {}).values():
-                        if getattr(other, "func", None) is _on_gradient and other.args[0]():
-                            other.args[0]()._hooks.pop(param).remove()
-                            break
+                    if previous := _owner_of(param):  # it would get the gradient first
+                        previous._hooks.pop(param).remove()
                     hook = partial(_on_gradient, myself, (index, position))
                     was_trained, param.requires_grad = param.requires_grad, True
                     self._hooks[param] = param.register_post_accumulate_grad_hook(hook)
@@ -73,7 +75,7 @@ class BackwardSteps:
         if place in self._stepped:
             self.end_pass()
         if not self._stepped:
-            _check_alone()
+            _check_combinable(optimizer)
             self._meter = PivotMeter(groups)
             self._passes += 1
         self._stepped.add(place)
@@ -93,7 +95,10 @@ class BackwardSteps:
         self.end_pass()
         passes, self._passes = self._passes, 0
         if passes > 1:
-            why = f"{passes} backward passes came before this step(), and each changed the weights"
+            why = (
+                f"{passes} backward passes came before this step(), and each changed the weights "
+                "(checkpointing a shared layer does that too, unless use_reentrant=False)"
+            )
             raise refusal("gradient accumulation", why)
         if all(param.grad is None for param in self._hooks):
             return True
@@ -109,6 +114,24 @@ def _on_gradient(owner: "weakref.ref[BackwardSteps]", place: Place, param: Tenso
         steps.step(place)
 
 
-def _check_alone() -> None:
+def _owner_of(param: Tensor) -> BackwardSteps | None:
+    for hook in (param._post_accumulate_grad_hooks or {}).values():
+        if getattr(hook, "func", None) is _on_gradient and (owner := hook.args[0]()):
+            return cast(BackwardSteps, owner)
+    return None
+
+
+def check_unclaimed(groups: list[Group]) -> None:
+    """Raise if another optimizer's hooks would take these tensors' gradients."""
+    if any(_owner_of(param) for group in groups for param in group["params"]):
+        raise RuntimeError(
+            "Another optimizer steps these tensors during backward, so this one gets no "
+            "gradients. Call step_in_backward(False) on the other one."
+        )
+
+
+def _check_combinable(optimizer: "NLSGD") -> None:
     if sharding.has_other_ranks():
         raise refusal("several ranks", "h must come after their gradients are averaged")
+    if has_nonlinearity(optimizer):
+        raise refusal("apply_nonlinearity", "its h acts only inside step()")

@@ -1,13 +1,14 @@
 """CUDA graphs replay a step's device work and none of its Python. Refuse what that would break."""
 
 import warnings
-from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim import Optimizer
 
 from nlgrad import _rule
-from nlgrad.torch.settings import Group, is_automatic, is_settling
+from nlgrad.torch.conversion import has_scheduler
+from nlgrad.torch.settings import gets_h, is_settling
 
 
 def is_capturing() -> bool:
@@ -15,26 +16,29 @@ def is_capturing() -> bool:
     return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
-def check_capturable(groups: list[Group], state: dict[Tensor, Any], has_stepped: bool) -> None:
+def check_capturable(optimizer: Optimizer, has_stepped: bool) -> None:
     """Raise if replays of this step would not do what eager steps do."""
-    for group in groups:
-        trained = [param for param in group["params"] if param.grad is not None]
-        lacks_buffer = any("momentum_buffer" not in state.get(param, ()) for param in trained)
-        lacks_pivot = is_automatic(group) and group["measured_pivot"] is None
-        if not has_stepped or lacks_pivot or (group["momentum"] and lacks_buffer):
+    is_scheduled = has_scheduler(optimizer)
+    for group in optimizer.param_groups:
+        trained = {at: param for at, param in enumerate(group["params"]) if param.grad is not None}
+        buffers = [optimizer.state.get(p, {}).get("momentum_buffer") for p in trained.values()]
+        lacks_buffer = group["momentum"] and any(buffer is None for buffer in buffers)
+        is_measuring = is_settling(group) and any(gets_h(group, at) for at in trained)
+        if not has_stepped or lacks_buffer or (is_measuring and not group["measured_pivot"]):
             raise RuntimeError(
                 "NLSGD sets up its kernel, buffers and pivot in its first step, which a CUDA graph "
                 "cannot hold. Take a warm-up step with real gradients before capturing."
             )
-        lr = group["lr"]
-        if "initial_lr" in group and not (isinstance(lr, Tensor) and not lr.is_cpu):
+        if group["lr"].is_cpu if isinstance(group["lr"], Tensor) else is_scheduled:
             raise RuntimeError(
-                "A CUDA graph would freeze this scheduled lr. Build the optimizer with "
+                "A CUDA graph would freeze this lr. Build the optimizer with "
                 'lr=torch.tensor(..., device="cuda"), which schedulers fill in place.'
             )
-        if is_settling(group):
+        if is_measuring:
             warnings.warn(
                 f"The CUDA graph holds the pivot as it is after {group['pivot_steps']} steps. To "
                 f"let it settle, capture after step {_rule.LAST_PIVOT_STEP}.",
                 stacklevel=2,
             )
+        if any(param.is_cpu for param in trained.values()):
+            warnings.warn("Replays will not step the tensors that are on the CPU.", stacklevel=2)

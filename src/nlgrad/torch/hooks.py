@@ -1,5 +1,7 @@
 """Put any h in front of any torch.optim optimizer."""
 
+import inspect
+import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -40,12 +42,27 @@ def apply_nonlinearity(optimizer: AnyOptimizer, h: Nonlinearity) -> AnyOptimizer
     makers: tuple[object, ...] = signed_power, clip, soft_clip, signed_log
     if not callable(h) or h in makers:
         raise TypeError("h must map a tensor to a tensor, as signed_power(0.5) or torch.tanh does.")
-    if any(isinstance(hook, _Swapper) for hook in optimizer._optimizer_step_pre_hooks.values()):
+    if has_nonlinearity(optimizer):
         raise SettingError("This optimizer already has an h. Compose the two into one function.")
     swapper = _Swapper(h)
     optimizer.register_step_pre_hook(swapper)
     optimizer.register_step_post_hook(swapper.after_step)
     return optimizer
+
+
+def has_nonlinearity(optimizer: Optimizer) -> bool:
+    """Whether `apply_nonlinearity` has been called on this optimizer."""
+    return any(isinstance(hook, _Swapper) for hook in optimizer._optimizer_step_pre_hooks.values())
+
+
+def _is_nested(optimizer: Any) -> bool:
+    """Whether a subclass's step() has called super().step(), which runs the hooks again.
+
+    A depth counter would be left wrong by a step that raises.
+    """
+    hook_runner = type(optimizer).step.__code__
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    return sum(f.f_code is hook_runner and f.f_locals["self"] is optimizer for f in frames) > 1
 
 
 class _Swap(NamedTuple):
@@ -65,6 +82,8 @@ class _Swapper:
 
     @_disable_dynamo
     def __call__(self, optimizer: Any, args: Any, kwargs: Any) -> Any:
+        if _is_nested(optimizer):
+            return None
         if not self._has_checked_roles:
             check_roles(optimizer.param_groups)
             self._has_checked_roles = True
@@ -78,6 +97,8 @@ class _Swapper:
 
     @_disable_dynamo
     def after_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        if _is_nested(optimizer):
+            return
         self._swap_out(finished=True)
         if self._grad_scale is not None:
             optimizer.grad_scale, self._grad_scale = self._grad_scale, None
@@ -94,15 +115,20 @@ class _Swapper:
     @_disable_dynamo
     @torch.no_grad()
     def _swap_in(self, optimizer: Any) -> None:
-        # Swaps are still in place if the last step raised, or if step() calls a hooked super().
-        self._swap_out()
-        self._unscale(optimizer)
+        self._swap_out()  # if the last step raised, its swaps are still in place
+        # GradScaler leaves unscaling to a fused optimizer, but h has to come after it.
+        if (scale := getattr(optimizer, "grad_scale", None)) is not None:
+            self._grad_scale, optimizer.grad_scale = scale, None
         for group in optimizer.param_groups:
             for position, param in enumerate(group["params"]):
-                if param.grad is not None and param not in self._swaps and gets_h(group, position):
-                    mapped = self._mapped(sharding.reduced_gradient(param))
-                    self._swaps[param] = _Swap(param.grad, mapped, mapped._version)
+                if (grad := param.grad) is None or param in self._swaps:
+                    continue
+                if gets_h(group, position):
+                    mapped = self._mapped(sharding.reduced_gradient(param), scale)
+                    self._swaps[param] = _Swap(grad, mapped, mapped._version)
                     param.grad = mapped
+                if scale is not None:
+                    sharding.local(grad).div_(scale.to(grad.device))
 
     def _swap_out(self, finished: bool = False) -> None:
         for param, swap in self._swaps.items():
@@ -110,19 +136,11 @@ class _Swapper:
                 param.grad = swap.original
         self._swaps.clear()
 
-    def _unscale(self, optimizer: Any) -> None:
-        """GradScaler leaves this to a fused optimizer, but h has to come after it."""
-        if (scale := getattr(optimizer, "grad_scale", None)) is not None:
-            for group in optimizer.param_groups:
-                for param in group["params"]:
-                    if param.grad is not None:
-                        sharding.local(param.grad).div_(scale.to(param.device))
-            self._grad_scale, optimizer.grad_scale = scale, None
-
-    def _mapped(self, grad: Tensor) -> Tensor:
+    def _mapped(self, grad: Tensor, scale: Tensor | None) -> Tensor:
         # A copy keeps the layout, which fused optimizers rely on, and lets h work in place.
         mapped = reference.coalesced(grad).clone()
         values = sharding.local(mapped)
         values = reference.as_real(values.values() if values.is_sparse else values)
-        values.copy_(self._h(values.to(torch.promote_types(values.dtype, torch.float32))))
+        wide = values.to(torch.promote_types(values.dtype, torch.float32))
+        values.copy_(self._h(wide if scale is None else wide / scale.to(wide.device)))
         return mapped

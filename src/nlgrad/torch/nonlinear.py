@@ -90,8 +90,8 @@ def check_nonlinearity(h: Nonlinearity) -> None:
     if at := _first(x, ~(right.isfinite() & left.isfinite())):
         raise SettingError(f"h must be finite, and is not at x = ±{at}.")
 
-    # Allow for an h that works in float32.
-    error = 1e-6 * right.abs()
+    # Allow for an h that works in float32, or that cancels against 1, as log(1 + x) does.
+    error = 1e-6 * right.abs() + 1e-15
     slope, slack = right.diff() / x.diff(), (error[1:] + error[:-1]) / x.diff()
     bend, bend_slack = slope.diff(), slack[1:] + slack[:-1]
     faults = []

@@ -12,7 +12,7 @@ from nlgrad._errors import SettingError
 from nlgrad._rule import AUTO_PIVOT, DEFAULT_NU, PAPER_PIVOT
 from nlgrad.torch import capture
 from nlgrad.torch.backends import BACKENDS
-from nlgrad.torch.backward import BackwardSteps, refusal
+from nlgrad.torch.backward import BackwardSteps, check_unclaimed, refusal
 from nlgrad.torch.checkpoint import adopt
 from nlgrad.torch.conversion import check_replaceable, convert_group
 from nlgrad.torch.pivot import measure_pivots
@@ -99,7 +99,8 @@ class NLSGD(Optimizer):
         """Take over an SGD recipe, learning rate included. Call it before building a scheduler.
 
         Groups keep their tensors, extra keys and momentum. Each group's L2 factor becomes the
-        decoupled decay ``weight_decay / (1 - momentum)``, and the pivot is ``"auto"``.
+        decoupled decay ``weight_decay / (1 - momentum)``, which follows a momentum schedule.
+        The pivot is ``"auto"``.
 
         Example:
             >>> model = torch.nn.Linear(4, 2)
@@ -137,15 +138,17 @@ class NLSGD(Optimizer):
     def step_in_backward(self, enabled: bool = True) -> Self:
         """Update each tensor during ``backward()``, and free its gradient at once.
 
-        The gradients are then never all in memory together. Keep calling ``step()``: it updates
-        nothing, but schedulers expect it, and it raises if gradients were accumulated. Global
-        clipping, loss scaling and several ranks cannot work either. An automatic pivot takes
-        effect one step late, so its first step is SGD's. If the model ties its embedding to its
-        output layer, call `sum_tied_gradient_in_place` too.
+        The gradients are then never all in memory together. The hooks last as long as the
+        optimizer does. Go on calling ``step()``: it updates nothing, but schedulers expect it, and
+        it raises if gradients were accumulated. Global clipping, loss scaling and several ranks
+        cannot work either. An automatic pivot takes effect one step late, so its first step is
+        SGD's. If the model ties its embedding to its output layer, call
+        `sum_tied_gradient_in_place` too.
         """
         if enabled and not self._backward:
+            backward = BackwardSteps(self)
             check_roles(self.param_groups)
-            self._backward = BackwardSteps(self)
+            self._backward = backward
             self.zero_grad()  # or the first pass would add to what is left of the last
         elif self._backward and not enabled:
             self._backward.detach()
@@ -181,10 +184,12 @@ class NLSGD(Optimizer):
             return
         groups = self.param_groups
         if capture.is_capturing():
-            capture.check_capturable(groups, self.state, has_stepped=self._stepper is not None)
+            capture.check_capturable(self, has_stepped=self._stepper is not None)
         else:
             if self._stepper is None:
                 check_roles(groups)
+                if not self._backward:
+                    check_unclaimed(groups)
                 self._stepper = Stepper()
             measure_pivots(groups)
         assert self._stepper

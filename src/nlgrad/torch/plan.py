@@ -31,13 +31,6 @@ class Plan:
         self._places = work.places()
         self._obstacles = backends.route(work, backend)
         self._by_reference = [index for index, obstacle in self._obstacles.items() if obstacle]
-        if backend == "fused" and self._by_reference:
-            group, position = self._places[self._by_reference[0]]
-            name = tensor_name(work.groups[group], work.first_group + group, position)
-            raise SettingError(
-                f'backend="fused" cannot step {name}: {self._obstacles[self._by_reference[0]]}. '
-                'Use backend="auto", which gives such tensors to the reference.'
-            )
         by_kind = defaultdict(list)
         for index, obstacle in self._obstacles.items():
             if not obstacle:
@@ -46,6 +39,17 @@ class Plan:
         self._calls = [self._bind(work, indices, *kind) for kind, indices in by_kind.items()]
         self._needs_seeds = bool(self._by_reference) or any(d.itemsize == 2 for d, _ in by_kind)
         self._groups, self._positions = np.array(self._places, np.int64).reshape(-1, 2).T
+
+    def check_all_fused(self, work: Work) -> None:
+        """Raise if this step needs the reference."""
+        for index in self._by_reference:
+            if index not in work.idle:
+                group, position = self._places[index]
+                name = tensor_name(work.groups[group], work.first_group + group, position)
+                raise SettingError(
+                    f'backend="fused" cannot step {name}: {self._obstacles[index]}. '
+                    'Use backend="auto", which gives such tensors to the reference.'
+                )
 
     def _gets_h(self, work: Work, index: int) -> bool:
         group, position = self._places[index]
@@ -139,6 +143,8 @@ class Stepper:
                 now = _Observation(work, backend)
             layouts = memory.Layouts(now.tensors, now.addresses)
             self._plan, self._layouts, self._facts = Plan(work, backend), layouts, now.facts
+        if backend == "fused":
+            self._plan.check_all_fused(work)
         # Raw writes are hidden from autograd, which could then use a changed weight unawares.
         torch.autograd.graph.increment_version(work.stepped())
         self._plan.run(work, now.grad_addresses)

@@ -61,6 +61,13 @@ def step(
     params: Tensors, grads: Tensors, velocities: Tensors, settings: Settings, seeds: list[int]
 ) -> None:
     """Step tensors of one device and dtype, or a single tensor with a sparse gradient."""
+    if grads[0].layout != torch.strided and not (settings.momentum or settings.weight_decay):
+        grad = grads[0].to_sparse_coo().coalesce()
+        touched = tuple(grad.indices())  # nothing else changes
+        rows = params[0][touched]
+        step([rows], [grad.values()], [], settings, seeds)
+        params[0][touched] = rows
+        return
     # Half precision is too coarse for h, so the arithmetic is in float32 at least.
     wide = torch.promote_types(params[0].dtype, torch.float32)
     new_params, new_velocities = (

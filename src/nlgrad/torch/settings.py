@@ -14,7 +14,12 @@ Group = dict[str, Any]
 
 # What a group records as it trains. Kept here and not per tensor, it costs no memory, and every
 # kind of checkpoint carries it.
-PROGRESS = {"steps_taken": 0, "pivot_steps": 0, "measured_pivot": None}
+PROGRESS = {
+    "steps_taken": 0,
+    "pivot_steps": 0,
+    "measured_pivot": None,
+    "decay_momentum": None,  # if weight_decay stands for an L2 factor, the momentum that it assumes
+}
 
 # A group may hold any extra key, but ignoring one of these would not be what its author meant.
 _UNSUPPORTED = {
@@ -64,6 +69,7 @@ def check_group(group: Group) -> None:
 
 def read_settings(group: Group) -> Settings:
     """The group's values now; schedulers may have changed any of them."""
+    _follow_momentum(group)
     lr, nu, pivot = group["lr"], group["nu"], group["pivot"]
     momentum, weight_decay = float(group["momentum"]), float(group["weight_decay"])
     if pivot == AUTO_PIVOT:
@@ -77,6 +83,14 @@ def read_settings(group: Group) -> Settings:
     if not (is_finite and min(momentum, weight_decay, nu) >= 0 and pivot > 0):
         check_group(group)
     return Settings(lr, momentum, bool(group["nesterov"]), weight_decay, float(nu), float(pivot))
+
+
+def _follow_momentum(group: Group) -> None:
+    """An L2 factor's pull grows with the momentum, which OneCycleLR and warm-ups change."""
+    assumed, momentum = group["decay_momentum"], float(group["momentum"])
+    if assumed is not None and assumed != momentum:
+        l2 = group["weight_decay"] * (1 - assumed)
+        group.update(weight_decay=_rule.decay_from_l2(l2, momentum), decay_momentum=momentum)
 
 
 def is_automatic(group: Group) -> bool:

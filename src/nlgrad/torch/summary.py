@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from nlgrad._rule import AUTO_PIVOT
 from nlgrad.torch import backends, sharding
@@ -37,6 +38,8 @@ class Summary(list[Row]):
 @torch.no_grad()
 def summarise(groups: list[Group], backend: str) -> Summary:
     """Describe every tensor. A gradient that is not there yet is assumed to match its weight."""
+    if any(is_lazy(param) for group in groups for param in group["params"]):
+        raise RuntimeError("A lazy module has no shapes yet. Run one forward pass first.")
     work = Work(groups, settings=list(map(read_settings, groups)))
     work.positions = [range(len(group["params"])) for group in groups]
     work.originals = [param for group in groups for param in group["params"]]
@@ -60,7 +63,7 @@ def summarise(groups: list[Group], backend: str) -> Summary:
         if index not in obstacles or not (param.requires_grad or param.grad is not None):
             chosen, notes = "none", ["frozen, empty or listed twice"]
         elif obstacle := obstacles[index]:
-            chosen, notes = "reference", [*notes, obstacle]
+            chosen, notes = "refused" if backend == "fused" else "reference", [*notes, obstacle]
         else:
             chosen = f"fused ({backends.KERNELS[param.device.type][1]})"
         name = tensor_name(group, number, position)
