@@ -78,7 +78,7 @@ def fine_tune(name: str, sum_in_place: bool, args: argparse.Namespace) -> Usage:
     model = GPT2LMHeadModel.from_pretrained(MODEL, dtype=torch.float32, use_cache=False)
     model.to(args.device).train()
     if sum_in_place:
-        sum_tied_gradient_in_place(model.get_input_embeddings())
+        sum_tied_gradient_in_place(model)
     loading_peak = peak()
 
     optimizer = OPTIMIZERS[name](model.parameters())

@@ -7,6 +7,7 @@ import pytest
 import torch
 from stacks.support import as_array, distance, weights_of
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from nlgrad.torch import NLSGD, sum_tied_gradient_in_place
 
@@ -18,7 +19,7 @@ def build_tied(in_place):
     model = nn.Sequential(nn.Embedding(6, 4, padding_idx=0), nn.Tanh(), nn.Linear(4, 6)).double()
     model[2].weight = model[0].weight
     if in_place:
-        sum_tied_gradient_in_place(model[0])
+        sum_tied_gradient_in_place(model)
     return model
 
 
@@ -63,22 +64,63 @@ def test_the_step_in_backward_sees_the_whole_gradient():
     assert distance(weights_of(plain), weights_of(lean)) < 1e-9
 
 
-def test_an_embedding_that_is_used_alone_raises():
-    with pytest.raises(RuntimeError, match="No layer that is tied"):
-        build_tied(True)[0](TOKENS).sum().backward()
+def with_an_adapter(model):
+    """Autograd gives one tensor to both addends here, so it must not be added to."""
+    model.adapter = nn.Parameter(torch.full_like(model[0].weight, 0.1))
+    hidden = model[0](TOKENS)
+    logits = nn.functional.linear(hidden, model[0].weight + model.adapter)
+    return (logits + model[2](hidden)).logsumexp(-1).sum()
 
 
-def test_an_embedding_with_its_own_forward_is_refused():
-    class Scaled(nn.Embedding):
-        def forward(self, tokens):
-            return 2 * super().forward(tokens)
+def after_a_failed_pass(model):
+    def fail(grad):
+        raise MemoryError
 
-    with pytest.raises(TypeError, match="not Scaled"):
-        sum_tied_gradient_in_place(Scaled(6, 4))
+    hidden = model[0](TOKENS)
+    hidden.register_hook(fail)
+    with pytest.raises(MemoryError) as failure:
+        model[2](hidden + model[0](TOKENS)).sum().backward()
+    model.zero_grad()
+    model.failure = failure  # whatever the traceback holds stays alive
+    return model[0](TOKENS).square().sum()
+
+
+def under_autocast(model):
+    with torch.autocast("cpu"):
+        return loss_of(model.float()) + loss_of(model)
+
+
+def with_a_checkpointed_head(model):
+    return checkpoint(model[2], model[0](TOKENS), use_reentrant=True).logsumexp(-1).sum()
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda model: model[0](TOKENS).square().sum(),
+        lambda model: loss_of(model) + model[0].weight.square().sum(),
+        lambda model: model[0].weight.square().sum() + loss_of(model),
+        with_an_adapter,
+        after_a_failed_pass,
+        under_autocast,
+        with_a_checkpointed_head,
+    ],
+)
+def test_other_uses_of_the_weight(loss):
+    grads = []
+    for model in build_tied(False), build_tied(True):
+        loss(model).backward()
+        grads.append([p.grad.to_dense() for p in model.parameters() if p.grad is not None])
+    torch.testing.assert_close(*grads)
+
+
+def test_a_model_without_a_tie_is_refused():
+    with pytest.raises(ValueError, match="Pass the whole model"):
+        sum_tied_gradient_in_place(build_tied(False)[0])
 
 
 def called_again(model):
-    sum_tied_gradient_in_place(model[0])
+    sum_tied_gradient_in_place(model)
     return model
 
 
@@ -103,10 +145,7 @@ def pickled(model):
         pickled,
         called_again,
         compiled,
-        pytest.param(
-            with_a_hook,
-            marks=pytest.mark.xfail(strict=True, reason="the hook runs before the rows are added"),
-        ),
+        with_a_hook,
     ],
 )
 def test_the_gradient_stays_right(change):
