@@ -53,7 +53,7 @@ def _after_head(head: Any, _: object, output: Tensor) -> None:
         edges = [(node, child) for node in nodes for child, _ in node.next_functions if child]
         for node, child in edges:
             is_last = node.name() in ("TBackward0", "ToCopyBackward0")
-            if is_last and getattr(child, "variable", None) is weight:
+            if is_last and hasattr(child, "variable") and child.variable is weight:
                 node.register_hook(partial(_note_sum, weight))
                 return
         nodes = [child for _, child in edges]
