@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from keep_lr_runs import FROM_SGD, OTHER_RULES, SGD, Result, Runs
-from small_tasks import STEPS, TASKS
+from keep_lr_runs import FROM_SGD, OTHER_RULES, SGD, TASKS, Result, Runs
+from small_tasks import STEPS
 
 SWEEP_SEED = 0
 FIRST_LR = 2**-3

@@ -10,18 +10,25 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import small_tasks
 import torch
-from small_tasks import TASKS, evaluate, train
+from small_tasks import evaluate, train
 
 from nlgrad import _rule
 from nlgrad.torch import NLSGD
 
+TASKS = {
+    **small_tasks.TASKS,
+    # Its gradients grow as it starts to learn, and here the warm-up outlasts the measuring.
+    "cnn-long-warm-up": replace(small_tasks.TASKS["cnn"], warm_up_share=0.5),
+}
 SGD = "sgd"
 FROM_SGD = "from_sgd"
 # Other times at which to measure the pivot, as replacements for names in nlgrad._rule.
 OTHER_RULES = {
     "last-1": {"LAST_PIVOT_STEP": 1},
     "last-16": {"LAST_PIVOT_STEP": 16},
+    "last-1024": {"LAST_PIVOT_STEP": 1024},
     "never-held": {"is_measuring_step": lambda step: step.bit_count() == 1 or step % 16 == 0},
 }
 # A dead network still learns how common each target is, and so ends within this share of that loss.

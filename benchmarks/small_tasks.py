@@ -23,7 +23,6 @@ from torch.nn import functional as F
 
 STEPS = 1200
 MOMENTUM = 0.9
-WARM_UP_SHARE = 0.05
 EVALUATION_BATCH = 128
 CLASSES = 10
 CHARACTERS = 83
@@ -184,6 +183,7 @@ class Task:
     weight_decay: float = 0.0
     clip_norm: float | None = None
     steps: int = STEPS
+    warm_up_share: float = 0.05
 
     def build(self, seed: int) -> nn.Module:
         """Return a newly initialised model."""
@@ -196,7 +196,7 @@ class Task:
 
     def lr_factor(self, steps_done: int) -> float:
         """Linear warm-up, then a cosine down to zero."""
-        warm_up = int(WARM_UP_SHARE * self.steps)
+        warm_up = int(self.warm_up_share * self.steps)
         if steps_done < warm_up:
             return (steps_done + 1) / warm_up
         return (1 + math.cos(math.pi * (steps_done - warm_up) / (self.steps - warm_up))) / 2

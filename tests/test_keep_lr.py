@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-STEPS = 56  # past step 48, by which each rule has departed from the default one
+STEPS = 56  # past step 48, by which all rules but last-1024 have departed from the default
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def test_the_script_prints_its_tables_and_resumes(keep_lr, data_dir, monkeypatch
 
     # Equal scores would mean that a rule's patch had not reached the optimizer.
     scores = [json.loads(path.read_text())["valid"] for path in results.glob("*_seed1.json")]
-    assert len({score["loss"] for score in scores}) == 2 + len(keep_lr.OTHER_RULES)
+    assert len({score["loss"] for score in scores}) == len(scores) - 1 == 5
 
     keep_lr.main()
     again = capsys.readouterr()
