@@ -80,5 +80,10 @@ def balanced_pivot(squares: float, powers: float, nu: float) -> float | None:
 
 
 def next_pivot(previous: float | None, measured: float) -> float:
-    """Move halfway in the logarithm, so that neither the first steps nor one odd batch decide."""
-    return measured if previous is None else math.sqrt(previous * measured)
+    """Move halfway in the logarithm, so that the first steps are soon forgotten.
+
+    A move is limited to a factor of 4, which bounds the harm of a spike at the last measurement.
+    """
+    if previous is None:
+        return measured
+    return min(max(math.sqrt(previous * measured), previous / 4), previous * 4)

@@ -56,6 +56,11 @@ def test_large_first_gradients_are_forgotten(large_steps):
     assert 0.0099 < held < 0.012
 
 
+@pytest.mark.parametrize(("odd_size", "held"), [(1e4, 0.04), (1e-8, 0.0025)])
+def test_one_odd_batch_at_the_last_measurement_does_limited_harm(odd_size, held):
+    assert feed(*automatic(), [0.01] * 255 + [odd_size]) == pytest.approx(held, rel=1e-5)
+
+
 @pytest.mark.parametrize("useless", [0.0, math.inf, math.nan])
 def test_useless_first_gradients_are_not_counted(useless):
     param, optimizer = automatic()
