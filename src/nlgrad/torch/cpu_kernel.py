@@ -108,8 +108,7 @@ def _h(grad: Any, nu: float, is_tame: bool, settings: Any, real: Any) -> Any:
 def _noise(like: Any, seed: int, index: int) -> Any:
     """`rounding.noise` for the elements from this index on."""
     bits = simd.lane_numbers(to_bits(like)) * SPREAD + (index * SPREAD + seed)
-    bits = (bits ^ bits >> 16) * SCRAMBLE
-    return bits ^ bits >> 16
+    return (bits ^ bits >> 16) * SCRAMBLE
 
 
 @_inline
@@ -118,14 +117,13 @@ def _rounded(value: Any, noise: Any, grid: Any) -> Any:
     spare, smallest_normal = grid
     if not spare:
         return value
-    if smallest_normal:
-        sign = to_bits(value) ^ to_bits(abs(value))
-        lift = where(abs(value) < smallest_normal, smallest_normal, full_like(value, 0))
-        lift = from_bits(to_bits(lift) | sign)
-        rounded = from_bits(to_bits(value + lift) + (noise & spare) & ~spare) - lift
-    else:
-        rounded = from_bits(to_bits(value) + (noise & spare) & ~spare)
-    return where(value == value, rounded, value)
+    # NaN needs no care: on a CPU its spare bits stay 0, so the noise cannot carry out of them.
+    if not smallest_normal:
+        return from_bits(to_bits(value) + (noise & spare) & ~spare)
+    sign = to_bits(value) ^ to_bits(abs(value))
+    lift = where(abs(value) < smallest_normal, smallest_normal, full_like(value, 0))
+    lift = from_bits(to_bits(lift) | sign)
+    return from_bits(to_bits(value + lift) + (noise & spare) & ~spare) - lift
 
 
 @_inline

@@ -66,8 +66,7 @@ def _h(grad: tl.tensor, nu: tl.tensor, settings: tl.tensor) -> tl.tensor:
 def _noise(seed: tl.tensor, index: tl.tensor) -> tl.tensor:
     """`rounding.noise` for the elements at these indices."""
     bits = index.to(tl.uint32) * rounding.SPREAD + seed.to(tl.uint32)
-    bits = (bits ^ (bits >> 16)) * rounding.SCRAMBLE
-    return bits ^ (bits >> 16)
+    return (bits ^ (bits >> 16)) * rounding.SCRAMBLE
 
 
 @triton.jit

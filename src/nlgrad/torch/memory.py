@@ -47,7 +47,7 @@ class Layouts:
 
 def _reach(tensors: Sequence[Tensor], starts: Addresses) -> tuple[object, Sequence[Tensor]]:
     """Which tensors have an address, and those tensors."""
-    if np.count_nonzero(starts) == len(starts):
+    if len(starts.nonzero()[0]) == len(starts):
         return len(starts), tensors
     return (starts != 0).tobytes(), list(compress(tensors, starts))
 

@@ -178,7 +178,6 @@ class NLSGD(Optimizer):
     # A compiled caller runs this as it stands: the kernels are already fused, and a schedule then
     # causes no recompiling. torch.compiler.disable would import the whole compiler with nlgrad.
     @_disable_dynamo
-    @torch.no_grad()
     def _update(self) -> None:
         if self._backward and self._backward.acknowledge():
             return

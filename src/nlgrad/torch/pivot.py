@@ -27,6 +27,7 @@ class PivotMeter:
         # For each nu that is due, partial sums by device and by how their tensors are sharded.
         self._sums: dict[float, dict[Any, Tensor]] = {g["nu"]: {} for g in groups if _is_due(g)}
 
+    @torch.no_grad()
     def add(self, group: Group, position: int) -> None:
         """Count one tensor's gradient, if it is a kernel's and a measurement is due."""
         param, sums = group["params"][position], self._sums.get(group["nu"])

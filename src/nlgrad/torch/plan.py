@@ -19,7 +19,7 @@ _CPU_BATCH, _ACCELERATOR_BATCH = 2**16, 2**24
 
 
 class _KernelCall(NamedTuple):
-    members: NDArray[np.intp]
+    members: NDArray[np.intp] | slice
     table: Table
     launch: Launch
 
@@ -63,7 +63,8 @@ class Plan:
             role = self._places[index][0], self._gets_h(work, index)
             rows.append(tensor_row(work.params[index], work.velocities[index], dtype, *role))
         table = np.array(rows, np.int64)
-        return _KernelCall(np.array(members), table, backends.binder(device)(table, dtype, device))
+        chosen = slice(None) if len(members) == len(work.params) else np.array(members)
+        return _KernelCall(chosen, table, backends.binder(device)(table, dtype, device))
 
     def run(self, work: Work, grad_addresses: memory.Addresses) -> None:
         """Step every tensor once."""
@@ -77,7 +78,7 @@ class Plan:
             if self._needs_seeds:
                 call.table[:, SEED] = seeds[call.members]
             call.launch(work.settings)
-        for batch in self._reference_batches(work):
+        for batch in self._reference_batches(work) if self._by_reference else ():
             settings = work.settings[self._places[batch[0]][0]]
             reference.step(
                 [work.params[index] for index in batch],

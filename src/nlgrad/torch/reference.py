@@ -57,6 +57,7 @@ def apply_rule(params: Tensors, grads: Tensors, velocities: Tensors, settings: S
         torch._foreach_add_(params, updates, alpha=-lr)
 
 
+@torch.no_grad()
 def step(
     params: Tensors, grads: Tensors, velocities: Tensors, settings: Settings, seeds: list[int]
 ) -> None:

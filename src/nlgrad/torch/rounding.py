@@ -51,8 +51,7 @@ def noise(like: Tensor, seed: int) -> Tensor:
     """32 random bits for each element. Weights use the lower half, and velocities the upper."""
     index = torch.arange(like.numel(), device=like.device).int().view(like.shape)
     bits = index.mul_(SPREAD).add_(seed).add_(seed_offset(like.device))
-    bits = (bits ^ (bits >> 16) & 0xFFFF).mul_(SCRAMBLE)
-    return bits ^ (bits >> 16) & 0xFFFF
+    return (bits ^ (bits >> 16) & 0xFFFF).mul_(SCRAMBLE)
 
 
 def round_in_place(values: Tensor, dtype: torch.dtype, noise: Tensor) -> None:

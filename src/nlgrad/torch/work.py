@@ -78,14 +78,19 @@ def gather(groups: list[Group], state: State, only: Place | None = None) -> Work
         work.velocities += _velocities(params, state) if settings.momentum else [None] * len(params)
     work.params = work.originals
     if sharding.any_distributed(work.originals):
-        work.params = list(map(sharding.local, work.originals))
-        work.velocities = [v if v is None else sharding.local(v) for v in work.velocities]
-        for index, param in enumerate(work.originals):
-            if index not in work.idle:
-                work.grads[index] = sharding.local_gradient(param)
+        _take_local_shards(work)
     for index in work.idle:
         work.grads[index] = work.params[index].detach()
     return work
+
+
+@torch.no_grad()
+def _take_local_shards(work: Work) -> None:
+    work.params = list(map(sharding.local, work.originals))
+    work.velocities = [v if v is None else sharding.local(v) for v in work.velocities]
+    for index, param in enumerate(work.originals):
+        if index not in work.idle:
+            work.grads[index] = sharding.local_gradient(param)
 
 
 def _any_none(tensors: list[Tensor | None]) -> bool:
@@ -108,7 +113,7 @@ def _velocities(params: list[Tensor], state: State) -> list[Tensor]:
             if state[param].get("momentum_buffer") is None:
                 state[param]["momentum_buffer"] = new_velocity(param)
         return _velocities(params, state)
-    return cast(list[Tensor], velocities)
+    return cast("list[Tensor]", velocities)
 
 
 def new_velocity(param: Tensor, values: Tensor | None = None) -> Tensor:
