@@ -101,12 +101,12 @@ def bfloat16_contenders(params: list[torch.Tensor]) -> dict[str, Step]:
 def time_interleaved(
     steps: dict[str, Step], params: list[torch.Tensor], seconds: float
 ) -> dict[str, float]:
-    """Median seconds per step, over at least 9 rounds, after two rounds of warm-up."""
+    """Median seconds per step, over at least 21 rounds, after two rounds of warm-up."""
     wait = torch.cuda.synchronize if params[0].is_cuda else lambda: None
     recorded = [torch.randn_like(param) * 1e-3 for param in params]
     times: dict[str, list[float]] = {name: [] for name in steps}
     shuffler, rounds, deadline = random.Random(0), 0, 0.0
-    while rounds < 2 + 9 or time.perf_counter() < deadline:
+    while rounds < 2 + 21 or time.perf_counter() < deadline:
         for name in shuffler.sample(list(steps), len(steps)):
             for param, grad in zip(params, recorded, strict=True):
                 param.grad = grad.clone()
