@@ -128,6 +128,15 @@ def test_checkpoint_of_any_backend_loads_on_a_cpu(backend):
     torch.testing.assert_close(on_cpu, torch.full((2, 3), -3.0))
 
 
+@pytest.mark.parametrize("scheduled", [{"lr": -1e-18}, {"momentum": 0.0}])
+def test_whatever_a_schedule_left_in_a_group_loads(scheduled):
+    (_, source), (_, target) = stepped(nesterov=True), stepped()
+    source.param_groups[0].update(scheduled)
+    source.step()
+    target.load_state_dict(through_a_file(source.state_dict()))
+    assert target.state_dict()["param_groups"] == source.state_dict()["param_groups"]
+
+
 def test_loaded_buffers_are_not_shared_with_the_source():
     (param, source), (_, target) = stepped(), stepped()
     target.load_state_dict(source.state_dict())

@@ -198,6 +198,17 @@ def test_h_is_applied_once_under_a_subclass_and_after_a_failed_step():
     assert param.item() == -4
 
 
+def test_inside_a_compiled_function():
+    kernel, bias = kernel_and_bias()
+    kernel.grad, bias.grad = torch.full_like(kernel, 4), torch.full_like(bias, 4)
+    optimizer = apply_nonlinearity(optim.SGD([kernel, bias], lr=1), signed_power())
+    step = torch.compile(lambda: optimizer.step(), backend="aot_eager")
+    for _ in range(3):
+        step()
+    assert (kernel.unique().tolist(), bias.unique().tolist()) == ([-5], [-11])
+    assert kernel.grad.unique().tolist() == [4]
+
+
 def test_misuse():
     optimizer = optim.SGD(kernel_and_bias())
     with pytest.raises(TypeError, match=r"as signed_power\(0.5\)"):

@@ -5,14 +5,15 @@ from torch import Tensor
 
 from nlgrad._errors import SettingError
 from nlgrad.torch.conversion import convert_group
-from nlgrad.torch.settings import Group, check_group
+from nlgrad.torch.settings import Group, check_group, read_settings
 from nlgrad.torch.work import State, new_velocity
 
 
 def adopt(groups: list[Group], state: State, live_groups: list[Group]) -> None:
     """Complete and check what was loaded, in place. If this raises, nothing live has changed."""
     for group, live in zip(groups, live_groups, strict=True):
-        if "nu" not in group:
+        is_foreign = "nu" not in group
+        if is_foreign:
             if "dampening" not in group:
                 raise SettingError(
                     "This checkpoint is neither NLSGD's nor torch.optim.SGD's, so its lr and state "
@@ -23,7 +24,10 @@ def adopt(groups: list[Group], state: State, live_groups: list[Group]) -> None:
             group.update(converted)
         for key, value in live.items():
             group.setdefault(key, value)
-        check_group(group)
+        if is_foreign:
+            check_group(group)
+        # Whatever a step accepts must load, such as an lr that a schedule rounded to below 0.
+        read_settings(group)
         for param in group["params"]:
             # PyTorch checks no shapes, and shares with the source whatever needs no cast.
             if (velocity := state.get(param, {}).pop("momentum_buffer", None)) is not None:
